@@ -1,0 +1,1 @@
+"""Producers, filters and analyzers, one a file."""

@@ -1,0 +1,4 @@
+from tcvn_reco.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,187 @@
+"""Sparse pixel maps: the form in which readers, the pixel mapper and the network meet."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tcvn_reco.errors import InputError
+
+MapShape = tuple[int, int, int]
+"""Views, rows (along the beam) and columns."""
+
+NOVA_SHAPE: MapShape = (2, 100, 80)
+
+
+def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
+    """Where each run of `counts` items starts, followed by the total."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def items_of(offsets: NDArray[np.int64], runs: NDArray[np.integer]) -> NDArray[np.int64]:
+    """The positions of all items in the given runs, run after run."""
+    counts = offsets[runs + 1] - offsets[runs]
+    packed = offsets_of(counts)
+    return np.repeat(offsets[runs] - packed[:-1], counts) + np.arange(packed[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMaps:
+    """Maps of one shape, as the rows of a CSR matrix.
+
+    Map `i` owns `pixels[offsets[i]:offsets[i + 1]]` and the same range of `values`. A pixel is
+    a position in the flattened map; within a map they ascend. A blank map owns none.
+    """
+
+    shape: MapShape
+    offsets: NDArray[np.int64]
+    pixels: NDArray[np.int32]
+    values: NDArray[np.float32]
+
+    @classmethod
+    def blank(cls, count: int, shape: MapShape) -> SparseMaps:
+        offsets = np.zeros(count + 1, np.int64)
+        return cls(shape, offsets, np.empty(0, np.int32), np.empty(0, np.float32))
+
+    @classmethod
+    def from_dense(cls, maps: ArrayLike) -> SparseMaps:
+        """From an array of shape (maps, views, rows, columns)."""
+        dense = np.asarray(maps)
+        if dense.ndim != 4:
+            raise InputError(f"expected shape (maps, views, rows, columns), got {dense.shape}")
+        count, views, rows, columns = dense.shape
+        area = views * rows * columns
+        flat = dense.reshape(-1)
+        filled = np.flatnonzero(flat != 0)
+        offsets = np.searchsorted(filled, np.arange(count + 1) * area)
+        pixels = (filled % area).astype(np.int32)
+        return cls((views, rows, columns), offsets, pixels, flat[filled].astype(np.float32))
+
+    @classmethod
+    def from_coordinates(
+        cls, coordinates: ArrayLike, values: ArrayLike, count: int, shape: MapShape
+    ) -> SparseMaps:
+        """From rows of (map, view, row, column), in any order. Values of one pixel add up."""
+        where, amounts = np.asarray(coordinates), np.asarray(values)
+        if amounts.ndim != 1 or where.shape != (len(amounts), 4):
+            raise InputError(
+                f"expected coordinates (n, 4) and values (n,), got {where.shape} and "
+                f"{amounts.shape}"
+            )
+        if not len(where):
+            return cls.blank(count, shape)
+        if where.dtype.kind not in "iu":
+            raise InputError(f"coordinates must be integers, got {where.dtype}")
+        limits = (count, *shape)
+        outside = np.flatnonzero(((where < 0) | (where >= limits)).any(axis=1))
+        if len(outside):
+            row = outside[0]
+            raise InputError(f"coordinate {row} is {where[row].tolist()}, outside {limits}")
+        area = math.prod(shape)
+        flat = np.ravel_multi_index(tuple(where.T.astype(np.int64)), limits)
+        keys, inverse = np.unique(flat, return_inverse=True)
+        sums = np.bincount(inverse, amounts).astype(np.float32)
+        keys, sums = keys[sums != 0], sums[sums != 0]
+        offsets = np.searchsorted(keys, np.arange(count + 1) * area)
+        return cls(shape, offsets, (keys % area).astype(np.int32), sums)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[SparseMaps]) -> SparseMaps:
+        shapes = {part.shape for part in parts}
+        if len(shapes) != 1:
+            raise InputError(f"expected maps of one shape, got {sorted(shapes)}")
+        return cls(
+            parts[0].shape,
+            offsets_of(np.concatenate([part.sizes for part in parts])),
+            np.concatenate([part.pixels for part in parts]),
+            np.concatenate([part.values for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        """The number of filled pixels in each map."""
+        return np.diff(self.offsets)
+
+    def take(self, which: ArrayLike | slice) -> SparseMaps:
+        """The maps chosen by indices, a mask or a slice."""
+        chosen = _positions(which, len(self))
+        items = items_of(self.offsets, chosen)
+        offsets = offsets_of(self.sizes[chosen])
+        return SparseMaps(self.shape, offsets, self.pixels[items], self.values[items])
+
+    def to_dense(self) -> NDArray[np.float32]:
+        dense = np.zeros((len(self), math.prod(self.shape)), np.float32)
+        dense[np.repeat(np.arange(len(self)), self.sizes), self.pixels] = self.values
+        return dense.reshape(len(self), *self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class SliceBatch:
+    """The maps of some slices, and those of their prongs, slice after slice."""
+
+    slices: SparseMaps
+    prongs: SparseMaps
+    prong_counts: NDArray[np.int64]
+
+    @classmethod
+    def from_dense(cls, slices: Sequence[ArrayLike]) -> SliceBatch:
+        """From one array a slice, each (1 + prongs, views, rows, columns), its own map first."""
+        parts = [SparseMaps.from_dense(maps) for maps in slices]
+        counts = np.array([len(part) for part in parts], np.int64)
+        if not counts.all():
+            raise InputError("every slice needs its own map, before those of its prongs")
+        maps = SparseMaps.concatenate(parts)
+        is_slice = np.zeros(len(maps), bool)
+        is_slice[offsets_of(counts)[:-1]] = True
+        return cls(maps.take(is_slice), maps.take(~is_slice), counts - 1)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[SliceBatch]) -> SliceBatch:
+        return cls(
+            SparseMaps.concatenate([part.slices for part in parts]),
+            SparseMaps.concatenate([part.prongs for part in parts]),
+            np.concatenate([part.prong_counts for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.slices)
+
+    @property
+    def shape(self) -> MapShape:
+        return self.slices.shape
+
+    @property
+    def prong_owners(self) -> NDArray[np.int64]:
+        """The slice of each prong."""
+        return np.repeat(np.arange(len(self)), self.prong_counts)
+
+    def take(self, which: ArrayLike | slice) -> SliceBatch:
+        """The slices chosen by indices, a mask or a slice, with their prongs."""
+        chosen = _positions(which, len(self))
+        prongs = self.prongs.take(items_of(offsets_of(self.prong_counts), chosen))
+        return SliceBatch(self.slices.take(chosen), prongs, self.prong_counts[chosen])
+
+    def keep_prongs(self, keep: NDArray[np.bool_]) -> SliceBatch:
+        """The same slices with only the prongs where `keep` is true."""
+        counts = np.bincount(self.prong_owners[keep], minlength=len(self))
+        return SliceBatch(self.slices, self.prongs.take(keep), counts)
+
+    def to_dense(self) -> list[NDArray[np.float32]]:
+        """The inverse of `from_dense`."""
+        prongs = np.split(self.prongs.to_dense(), offsets_of(self.prong_counts)[1:])
+        slices = self.slices.to_dense()
+        return [np.concatenate([slices[i : i + 1], prongs[i]]) for i in range(len(self))]
+
+
+def _positions(which: ArrayLike | slice, count: int) -> NDArray[np.int64]:
+    index = which if isinstance(which, slice) else np.asarray(which)
+    if isinstance(index, np.ndarray) and not index.size:
+        return np.empty(0, np.int64)
+    return np.atleast_1d(np.arange(count)[index])
