@@ -1,0 +1,39 @@
+"""Event files of every format, behind one reader and one writer.
+
+    with open_reader("in.root") as reader:
+        for chunk in reader.chunks(1000):
+            batch = chunk.maps()
+
+uproot and h5py are imported only when a file of their format is opened.
+"""
+
+from tcvn_reco.io.atomic import replacing
+from tcvn_reco.io.chunk import Chunk, Hits, Keys, StoredScores
+from tcvn_reco.io.columns import Column, KeepRules
+from tcvn_reco.io.errors import ReadError, WriteError
+from tcvn_reco.io.formats import EXAMPLE_FILE, open_reader, open_writer, read_provenance
+from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.truth import NO_CLASS, Labels, Truth
+from tcvn_reco.io.writer import Writer, Written
+
+__all__ = [
+    "EXAMPLE_FILE",
+    "NO_CLASS",
+    "Chunk",
+    "Column",
+    "Hits",
+    "KeepRules",
+    "Keys",
+    "Labels",
+    "ReadError",
+    "Reader",
+    "StoredScores",
+    "Truth",
+    "WriteError",
+    "Writer",
+    "Written",
+    "open_reader",
+    "open_writer",
+    "read_provenance",
+    "replacing",
+]

@@ -1,0 +1,48 @@
+"""Errors about files. Each message starts with the file's name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tcvn_reco.errors import Error, InputError
+
+SCORES_ONLY_HINT = "a scores-only output (scoresOnly: true) copies nothing and avoids this"
+
+
+class ReadError(Error):
+    """An input is missing, damaged, foreign, or holds impossible values."""
+
+
+class WriteError(Error):
+    """An output cannot be written, or would lose or overwrite something."""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in whatever goes wrong while it is read."""
+    try:
+        yield
+    except InputError as error:
+        raise ReadError(f"{path}: {error}") from error
+    except Error:
+        raise
+    except Exception as error:
+        # Damaged bytes surface from uproot, h5py and the codecs as errors of almost any class.
+        cause = f"{type(error).__name__}: {_first_line(error)}"
+        raise ReadError(f"{path}: the file is truncated or corrupt ({cause})") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name the output when the disk refuses it."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:  # h5py reports a failed flush as a RuntimeError
+        cause = getattr(error, "strerror", None) or _first_line(error)
+        raise WriteError(f"{path}: cannot write: {cause}") from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200]

@@ -1,0 +1,102 @@
+"""Tell a file's format by its content, and open it for reading or writing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from tcvn_reco.io.columns import Column, KeepRules
+from tcvn_reco.io.errors import ReadError, WriteError, reading
+from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.writer import Writer
+
+EXAMPLE_FILE = Path(__file__).parents[1] / "data" / "example.root"
+"""300 slices of a stand-in simulation, with hits, prongs and truth."""
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_SUFFIXES = {".root": "root", ".h5": "hdf5", ".hdf5": "hdf5"}
+
+
+def open_reader(
+    path: str | os.PathLike[str],
+    *,
+    tree: str | None = None,
+    branches: Mapping[str, str] | None = None,
+) -> Reader:
+    """Open an event file of any format.
+
+    `tree` chooses among several ROOT trees, or among an h5caf's vertex prefixes. `branches` maps
+    our names to the file's, as in `{"hit_energy": "hit_gev"}`.
+    """
+    path = Path(path)
+    with reading(path):
+        return _backend(_container(path)).open_reader(path, tree, branches or {})
+
+
+def read_provenance(path: str | os.PathLike[str]) -> dict[str, Any] | None:
+    """The record in an output of ours; None for any other ROOT or HDF5 file."""
+    path = Path(path)
+    with reading(path):
+        return _backend(_container(path)).read_provenance(path)
+
+
+def open_writer(
+    path: str | os.PathLike[str],
+    inputs: Sequence[Reader],
+    columns: Sequence[Column] = (),
+    *,
+    rules: Sequence[str] = (),
+    scores_only: bool = False,
+) -> Writer:
+    """Start an output that merges `inputs`, in their format, and adds `columns`.
+
+    Whatever a full copy would lose is refused here. `rules` are those of `KeepRules`. A
+    scores-only output has keys and added columns for every input entry; if its name ends in
+    `.root`, it is a ROOT file whatever the inputs are.
+    """
+    path = Path(path)
+    first = inputs[0]
+    container = "root" if first.format in ("TTree", "RNTuple") else "hdf5"
+    named = _SUFFIXES.get(path.suffix.lower(), container)
+    if scores_only and named == "root":
+        container = named
+    elif named != container:
+        suffix = ".root" if container == "root" else ".h5"
+        raise WriteError(
+            f"{path}: an output has its input's format, and {first.path} is {first.format}; "
+            f"end the name in {suffix}"
+        )
+    elif other := next((reader for reader in inputs if reader.format != first.format), None):
+        raise WriteError(
+            f"{path}: cannot merge {first.path} ({first.format}) with {other.path} "
+            f"({other.format}); write one output for each input"
+        )
+    return _backend(container).open_writer(path, inputs, columns, KeepRules(rules), scores_only)
+
+
+def _backend(container: str) -> Any:
+    return import_module(f"{__package__}.{container}")
+
+
+def _container(path: Path) -> str:
+    try:
+        if path.exists() and not path.is_file():
+            raise ReadError(f"{path}: it is not a regular file")
+        with path.open("rb") as file:
+            start = file.read(8)
+            if start.startswith(b"root\0"):
+                return "root"
+            # HDF5 allows a user block of 512 bytes, or any doubling of it, before its signature.
+            offset, found = 512, start
+            while found and found != _HDF5_SIGNATURE:
+                file.seek(offset)
+                offset, found = 2 * offset, file.read(8)
+    except OSError as error:
+        raise ReadError(f"{path}: {error.strerror}") from error
+    if found:
+        return "hdf5"
+    cause = "it is neither a ROOT nor an HDF5 file" if start else "the file is empty"
+    raise ReadError(f"{path}: {cause}")

@@ -1,0 +1,46 @@
+"""Our names for the quantities in an event file, and what NOvA's record calls them."""
+
+KEYS = ("run", "subrun", "event", "slice")
+HITS = ("hit_plane", "hit_cell", "hit_view", "hit_energy")
+ASSOCIATIONS = ("assn_prong", "assn_hit")
+WINDOW = ("first_plane", "first_cell_x", "first_cell_y")
+
+VERTEX_PREFIXES = ("rec.vtx.mlvertex", "rec.vtx.elastic")
+SLICE_MAP_TABLE = "rec.training.cvnmaps"
+
+_PRONGS = "{vertex}.fuzzyk.png"
+_NOVA_RECORD = {
+    "run": "rec.hdr/run",
+    "subrun": "rec.hdr/subrun",
+    "event": "rec.hdr/evt",
+    "slice": "rec.hdr/subevt",
+    "nhit": "rec.slc/nhit",
+    "ptp": "rec.sel.nuecosrej/partptp",
+    "map": f"{SLICE_MAP_TABLE}/cvnmap",
+    "first_plane": f"{SLICE_MAP_TABLE}/firstplane",
+    "first_cell_x": f"{SLICE_MAP_TABLE}/firstcellx",
+    "first_cell_y": f"{SLICE_MAP_TABLE}/firstcelly",
+    **{f"vertex_{axis}": f"{{vertex}}/vtx.{axis}" for axis in "xyz"},
+    "true_interaction": "rec.training.trainingdata/interaction",
+    "true_ncosmic": "rec.mc/ncosmic",
+    "true_pdg": "rec.mc.nu/pdg",
+    "true_iscc": "rec.mc.nu/iscc",
+    "true_mode": "rec.mc.nu/mode",
+    "true_energy": "rec.training.trainingdata/nuenergy rec.mc.nu/E",
+    "prong_energy": f"{_PRONGS}/calE",
+    "prong_length": f"{_PRONGS}/len",
+    **{f"prong_start_{axis}": f"{_PRONGS}/start.{axis}" for axis in "xyz"},
+    **{f"prong_dir_{axis}": f"{_PRONGS}/dir.{axis}" for axis in "xyz"},
+    "prong_map": f"{_PRONGS}.cvnmaps/cvnmap",
+    "prong_true_pdg": f"{_PRONGS}.truth/pdg",
+    "prong_true_mother_pdg": f"{_PRONGS}.truth/motherpdg",
+    "prong_true_purity": f"{_PRONGS}.truth/pur",
+    "prong_true_label3d": f"{_PRONGS}.prongtrainingdata/label3d",
+}
+
+OURS = (*_NOVA_RECORD, *HITS, *ASSOCIATIONS, "nprong", "prong_true_energy")
+
+
+def nova_names(vertex: str) -> dict[str, list[str]]:
+    """For each of our names, the `table/column`s that may hold it, best first."""
+    return {ours: own.format(vertex=vertex).split() for ours, own in _NOVA_RECORD.items()}

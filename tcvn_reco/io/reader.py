@@ -1,0 +1,172 @@
+"""What every input format offers."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tcvn_reco.io.chunk import Chunk, Values
+from tcvn_reco.io.errors import ReadError, reading
+from tcvn_reco.maps import MapShape, SliceBatch
+
+ReaderT = TypeVar("ReaderT", bound="Reader")
+
+
+class Reader(ABC):
+    """The slices of one file, numbered from 0.
+
+    A reader opens its file when it needs it, once in each process. It stays usable after
+    `close`, a fork or pickling, so a job can hold readers for thousands of files.
+    """
+
+    format: str
+    """`TTree`, `RNTuple`, `h5caf`, `trimmed HDF5` or `sparse HDF5`."""
+    entries: int
+    aliases: dict[str, str]
+    """Our names, and those of added columns, with the file's own name for each."""
+    provenance: dict[str, Any] | None
+    """The record of the job that wrote the file, if it was one of ours."""
+    has_hits = False
+    has_prong_maps = False
+    """Whether prongs' maps are stored or can be made."""
+    map_shape: MapShape | None = None
+    """The shape of stored maps; None if there are none."""
+
+    def __init__(self, path: Path, file: Any) -> None:
+        self.path = path
+        self._resolved = path.absolute()
+        self._file, self._process = file, os.getpid()
+        self._cache: dict[Any, Any] = {}
+        self._no_maps: str | None = None  # why the file cannot be scored
+
+    def __len__(self) -> int:
+        return self.entries
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.aliases or self._has_column(name)
+
+    def __enter__(self: ReaderT) -> ReaderT:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_file": None, "_cache": {}}
+
+    @property
+    @abstractmethod
+    def columns(self) -> Collection[str]:
+        """The file's own names for its columns: branches, fields or `group/dataset`."""
+
+    @property
+    def has_truth(self) -> bool:
+        coded = "true_interaction" in self or "true_event_target" in self
+        return coded or ("true_pdg" in self and "true_iscc" in self)
+
+    @property
+    def score_labels(self) -> list[str]:
+        """The labels of the modules whose scores the file holds."""
+        stems = (name.removesuffix("_status") for name in self.aliases if name.endswith("_status"))
+        return [stem for stem in stems if not stem.endswith("_prong") and self._has_scores(stem)]
+
+    def score_fields(self, label: str) -> tuple[list[str], list[str]]:
+        """The names of a label's fields: those for slices, and those for prongs."""
+        prefix = f"{label}_"
+        fields = [name.removeprefix(prefix) for name in self.aliases if name.startswith(prefix)]
+        if not fields:
+            known = ", ".join(self.score_labels) or "none"
+            raise ReadError(f"{self.path}: no scores are labelled {label}; its labels: {known}")
+        return (
+            [field for field in fields if not field.startswith("prong_")],
+            [field.removeprefix("prong_") for field in fields if field.startswith("prong_")],
+        )
+
+    def require_maps(self, shape: MapShape | None = None) -> None:
+        """Stop with the cause unless the file has hits, or maps of this shape."""
+        if self._no_maps:
+            raise ReadError(f"{self.path}: {self._no_maps}")
+        if shape and self.map_shape and tuple(shape) != self.map_shape:
+            raise ReadError(
+                f"{self.path}: its maps have shape {self.map_shape}, but {tuple(shape)} is needed"
+            )
+
+    def own_name(self, name: str) -> str:
+        if name not in self:
+            close = get_close_matches(name, [*self.aliases, *self.columns], n=1)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            raise ReadError(f"{self.path}: it has no column {name}{hint}")
+        return self.aliases.get(name, name)
+
+    def read(self, start: int = 0, stop: int | None = None) -> Chunk:
+        """Entries from `start` up to `stop`, cut off at the end of the file."""
+        start, stop, _ = slice(start, stop).indices(len(self))
+        return Chunk(self, start, max(start, stop))
+
+    def chunks(self, size: int = 1000, start: int = 0, stop: int | None = None) -> Iterator[Chunk]:
+        """Consecutive chunks. Read in order, no part of the file is decompressed twice."""
+        whole = self.read(start, stop)
+        for first in range(whole.start, whole.stop, size):
+            yield Chunk(self, first, min(first + size, whole.stop))
+
+    def close(self) -> None:
+        """Release the file and what was cached from it."""
+        if self._file is not None and self._process == os.getpid():
+            self._file.close()
+        self._file, self._cache = None, {}
+
+    # The rest is for `Chunk`, the writers and the formats.
+
+    @property
+    def file(self) -> Any:
+        if self._file is None or self._process != os.getpid():
+            with reading(self.path):
+                self._file, self._process = self._open(self._resolved), os.getpid()
+            self._cache = {}
+        return self._file
+
+    @property
+    def cache(self) -> dict[Any, Any]:
+        """Lives as long as the open file."""
+        _ = self.file
+        return self._cache
+
+    @abstractmethod
+    def read_column(self, own_name: str, start: int, stop: int) -> Values: ...
+
+    @abstractmethod
+    def count_prongs(self, chunk: Chunk) -> NDArray[np.int64]: ...
+
+    @abstractmethod
+    def read_maps(self, chunk: Chunk) -> SliceBatch: ...
+
+    @staticmethod
+    @abstractmethod
+    def _open(path: Path) -> Any: ...
+
+    def _has_column(self, own_name: str) -> bool:
+        return own_name in self.columns
+
+    def _has_scores(self, label: str) -> bool:
+        return any(name.startswith(f"{label}_") and name.endswith("id") for name in self.aliases)
+
+    def _rename(self, branches: Mapping[str, str], known: Collection[str]) -> None:
+        """Apply the user's mapping from our names to the file's."""
+        for ours, own in branches.items():
+            if ours not in known:
+                close = get_close_matches(ours, known, n=1)
+                hint = f"did you mean {close[0]}?" if close else "write our name: the file's name"
+                raise ReadError(f"{self.path}: {ours} is not a name that can be mapped; {hint}")
+            if not self._has_column(own):
+                raise ReadError(f"{self.path}: {ours} is mapped to {own}, which it does not have")
+            self.aliases[ours] = own
