@@ -1,0 +1,39 @@
+"""`tcvn fhicl-dump`: show what a FHiCL file resolves to."""
+
+from __future__ import annotations
+
+from typing import TextIO
+
+import click
+
+
+@click.command("fhicl-dump")
+@click.argument("file", required=False)
+@click.option("-c", "--config", metavar="FILE", help="The file, named as in art.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.File("w", encoding="utf-8", atomic=True),
+    default="-",
+    help="Write to this file instead of standard output.",
+)
+@click.option("-a", "--annotate", is_flag=True, help="Show the file and line that set each value.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of FHiCL.")
+def command(
+    file: str | None, config: str | None, output: TextIO, annotate: bool, as_json: bool
+) -> None:
+    """Print a FHiCL file with its includes, references and overrides resolved.
+
+    FILE is looked for as given, then along FHICL_FILE_PATH, then among the installed jobs.
+    """
+    from tcvn_reco import fhicl
+    from tcvn_reco.jobfiles import load_job
+
+    names = [name for name in (file, config) if name is not None]
+    if len(names) != 1:
+        raise click.UsageError("name one file, as FILE or with -c")
+    if annotate and as_json:
+        raise click.UsageError("--annotate writes comments, which --json cannot hold")
+    document = load_job(names[0])
+    text = fhicl.to_json(document) if as_json else fhicl.dumps(document, annotate)
+    output.write(text)
