@@ -13,7 +13,8 @@ from tcvn_reco.errors import InputError
 from tcvn_reco.io import truth
 from tcvn_reco.io.errors import ReadError, reading
 from tcvn_reco.io.names import HITS, WINDOW
-from tcvn_reco.maps import NOVA_SHAPE, MapShape, SliceBatch, offsets_of
+from tcvn_reco.io.values import Values
+from tcvn_reco.maps import NOVA_SHAPE, MapShape, SliceBatch
 from tcvn_reco.selection import MAX_SCORED_PRONGS, Selection, select
 
 if TYPE_CHECKING:
@@ -22,34 +23,6 @@ if TYPE_CHECKING:
 MAX_HITS = 1_000_000
 MAX_PRONGS = 1_000
 MAX_ASSOCIATIONS = 10_000_000
-
-
-class Values(NamedTuple):
-    """A column: a row a slice, or `counts[i]` consecutive rows for slice `i`.
-
-    `data` is a numpy array, or an awkward array for strings, records and deeper lists.
-    """
-
-    data: Any
-    counts: NDArray[np.int64] | None = None
-
-    def to_array(self) -> Any:
-        if self.counts is None:
-            return self.data
-        import awkward as ak
-
-        content = ak.to_layout(self.data)
-        return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(self.offsets), content))
-
-    @property
-    def offsets(self) -> NDArray[np.int64]:
-        assert self.counts is not None
-        return offsets_of(self.counts)
-
-    def keep(self, slices: NDArray[np.bool_]) -> Values:
-        if self.counts is None:
-            return Values(self.data[slices])
-        return Values(self.data[np.repeat(slices, self.counts)], self.counts[slices])
 
 
 class Keys(NamedTuple):
@@ -110,7 +83,10 @@ class Chunk:
         return self.flat(name) if name in self else None
 
     def values(self, name: str) -> Values:
-        own = self.reader.own_name(name)
+        return self.own_values(self.reader.own_name(name))
+
+    def own_values(self, own: str) -> Values:
+        """Like `values`, but a name that the user mapped to another column is not followed."""
         if own not in self._values:
             with reading(self.reader.path):
                 self._values[own] = self.reader.read_column(own, self.start, self.stop)

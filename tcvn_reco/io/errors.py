@@ -8,8 +8,6 @@ from pathlib import Path
 
 from tcvn_reco.errors import Error, InputError
 
-SCORES_ONLY_HINT = "a scores-only output (scoresOnly: true) copies nothing and avoids this"
-
 
 class ReadError(Error):
     """An input is missing, damaged, foreign, or holds impossible values."""
@@ -17,6 +15,13 @@ class ReadError(Error):
 
 class WriteError(Error):
     """An output cannot be written, or would lose or overwrite something."""
+
+
+def cannot_carry(path: Path, name: str, cause: str) -> WriteError:
+    return WriteError(
+        f"{path}: a full copy cannot carry over {name}: {cause}. A scores-only output "
+        "(scoresOnly: true) copies nothing and avoids this"
+    )
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Our names for the quantities in an event file, and what NOvA's record calls them."""
 
+import re
+
 KEYS = ("run", "subrun", "event", "slice")
 HITS = ("hit_plane", "hit_cell", "hit_view", "hit_energy")
 ASSOCIATIONS = ("assn_prong", "assn_hit")
@@ -8,6 +10,7 @@ WINDOW = ("first_plane", "first_cell_x", "first_cell_y")
 VERTEX_PREFIXES = ("rec.vtx.mlvertex", "rec.vtx.elastic")
 SLICE_MAP_TABLE = "rec.training.cvnmaps"
 
+_EXPOSURE = re.compile(r"(?<!s)pot(?!en)|live_?time|exposure|spill|^nuTree$", re.IGNORECASE)
 _PRONGS = "{vertex}.fuzzyk.png"
 _NOVA_RECORD = {
     "run": "rec.hdr/run",
@@ -38,9 +41,16 @@ _NOVA_RECORD = {
     "prong_true_label3d": f"{_PRONGS}.prongtrainingdata/label3d",
 }
 
-OURS = (*_NOVA_RECORD, *HITS, *ASSOCIATIONS, "nprong", "prong_true_energy")
+OURS = (*_NOVA_RECORD, *HITS, *ASSOCIATIONS, "nprong", "prong_true_energy", "prong_map_count")
+PRONG_LISTS = tuple(name for name in OURS if name.startswith("prong_") and name != "prong_map")
+"""The columns with one number for each prong."""
 
 
 def nova_names(vertex: str) -> dict[str, list[str]]:
     """For each of our names, the `table/column`s that may hold it, best first."""
     return {ours: own.format(vertex=vertex).split() for ours, own in _NOVA_RECORD.items()}
+
+
+def is_exposure(name: str) -> bool:
+    """Whether a name tells of protons on target, live time, or a record kept for every spill."""
+    return bool(_EXPOSURE.search(name))

@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.io.chunk import Chunk, Values
+from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import ReadError, reading
+from tcvn_reco.io.values import Values
 from tcvn_reco.maps import MapShape, SliceBatch
 
 ReaderT = TypeVar("ReaderT", bound="Reader")

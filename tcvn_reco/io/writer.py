@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import atomic, provenance
-from tcvn_reco.io.chunk import Chunk, Values
+from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import WriteError, writing
 from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.values import Values
 from tcvn_reco.selection import Status
 
 WriterT = TypeVar("WriterT", bound="Writer")
