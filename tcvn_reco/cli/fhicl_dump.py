@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TextIO
+from pathlib import Path
 
 import click
 
@@ -10,17 +10,11 @@ import click
 @click.command("fhicl-dump")
 @click.argument("file", required=False)
 @click.option("-c", "--config", metavar="FILE", help="The file, named as in art.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.File("w", encoding="utf-8", atomic=True),
-    default="-",
-    help="Write to this file instead of standard output.",
-)
+@click.option("-o", "--output", metavar="FILE", help="Write to this file, not standard output.")
 @click.option("-a", "--annotate", is_flag=True, help="Show the file and line that set each value.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of FHiCL.")
 def command(
-    file: str | None, config: str | None, output: TextIO, annotate: bool, as_json: bool
+    file: str | None, config: str | None, output: str | None, annotate: bool, as_json: bool
 ) -> None:
     """Print a FHiCL file with its includes, references and overrides resolved.
 
@@ -36,4 +30,9 @@ def command(
         raise click.UsageError("--annotate writes comments, which --json cannot hold")
     document = load_job(names[0])
     text = fhicl.to_json(document) if as_json else fhicl.dumps(document, annotate)
-    output.write(text)
+    if output is None:
+        click.echo(text.encode(), nl=False)  # as bytes, which click passes on untouched
+    elif Path(output).exists() and any(map(Path(output).samefile, document.files)):
+        raise click.UsageError(f"-o {output} would replace a file that the document is made of")
+    else:
+        Path(output).write_text(text, encoding="utf-8")

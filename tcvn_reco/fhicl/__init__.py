@@ -6,7 +6,7 @@ import os
 
 from tcvn_reco.fhicl.document import evaluate
 from tcvn_reco.fhicl.errors import Error, Location
-from tcvn_reco.fhicl.includes import Includer, SearchPath, default_search_path
+from tcvn_reco.fhicl.includes import Includer, Piece, SearchPath, default_search_path
 from tcvn_reco.fhicl.passages import passages
 from tcvn_reco.fhicl.table import Table, freeze
 from tcvn_reco.fhicl.writer import dumps, to_json
@@ -29,9 +29,17 @@ def load(path: str | os.PathLike[str], search_path: SearchPath | None = None) ->
     Included files are looked for along `search_path` only. It defaults to FHICL_FILE_PATH,
     or to the working directory where that is unset.
     """
-    return freeze(evaluate(passages(Includer(search_path).expand_file(os.fspath(path)))))
+    includer = Includer(search_path)
+    return _resolve(includer.expand_file(os.fspath(path)), includer.files)
 
 
 def loads(text: str, search_path: SearchPath | None = None) -> Table:
     """Read FHiCL from a string. `search_path` is as for `load`."""
-    return freeze(evaluate(passages(Includer(search_path).expand_text(text))))
+    includer = Includer(search_path)
+    return _resolve(includer.expand_text(text), includer.files)
+
+
+def _resolve(pieces: list[Piece], files: list[str]) -> Table:
+    document = freeze(evaluate(passages(pieces)))
+    document.files = tuple(dict.fromkeys(files))
+    return document

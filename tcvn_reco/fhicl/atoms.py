@@ -6,6 +6,7 @@ import math
 import re
 from decimal import Decimal, InvalidOperation
 from numbers import Integral
+from typing import Any
 
 from tcvn_reco.fhicl.limits import MAX_DIGITS
 
@@ -34,7 +35,8 @@ def read_number(text: str) -> int | float | Decimal:
     return nearest if Decimal(repr(nearest)) == exact else exact
 
 
-def write_number(number: int | float | Decimal) -> str:
+def write_number(number: Any) -> str:
+    """Any real number, numpy's included, in digits that `read_number` takes to the same value."""
     if number != number:
         raise ValueError("FHiCL has no NaN")
     if number in (math.inf, -math.inf):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 
-_CLOSED_STRING = r"""(?:'[^']*'|"[^"]*(?:(?<=\\)"[^"]*)*(?<!\\)")"""
+_CLOSED_STRING = r"""(?:'[^']*'|"[\s\S]*?(?<!\\)")"""
+_DIGIT_FIRST = "a name cannot start with a digit"
 _NEEDS_QUOTES = "a string needs quotes unless it is only letters, digits and _"
 
 # Text that is no token at all. The first pattern that matches names the cause.
@@ -25,7 +26,7 @@ _BAD_TOKENS = [
     (r"/\*", "FHiCL has no /* */ comments; use # or //"),
     (r"\w*=", "a binding is written name: value, not with '='"),
     (r"[\w.+-]*;", "bindings are separated by white space, not ';'"),
-    (r"[0-9]\w*:", "a name cannot start with a digit"),
+    (r"[0-9]\w*:", _DIGIT_FIRST),
     (r"[\w-]+:", "a name may hold only letters, digits and _"),
     (r"\w+\s*\{", "expected ':' after the name"),
     (r"[-+.]?[0-9]", f"not a number; {_NEEDS_QUOTES}"),
@@ -56,6 +57,8 @@ def explain_bad_token(kind: str, word: str, accepted: set[str], glued_to_value: 
     """Why a token cannot stand where only the `accepted` kinds can."""
     if glued_to_value and kind in ("DOT", "BIND", "OPEN_SEQUENCE", "NUMBER"):
         return _NEEDS_QUOTES
+    if kind == "DIGIT_WORD" and "WORD" in accepted:
+        return _DIGIT_FIRST
     found = "the end of the text" if kind == "$END" else repr(word[:40])
     return f"expected {_describe(accepted)}, found {found}{_advice(kind, accepted)}"
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from tcvn_reco.fhicl import limits, syntax
@@ -16,11 +15,10 @@ from tcvn_reco.fhicl.tree import Node, Tree, is_kept, refuse_raised_protection
 
 def evaluate(passages: Iterable[Passage]) -> dict[str, Node]:
     """The top-level bindings that are left at the end, without those of the prologs."""
-    parse_once = cache(parse)
     document = _Document()
     for passage in passages:
         try:
-            document.run(parse_once(passage.text()), passage)
+            document.run(passage)
         except Fault as fault:
             raise passage.error(fault.cause, fault.at) from None
     return document.finish()
@@ -31,13 +29,18 @@ class _Document:
 
     def __init__(self) -> None:
         self._tree = Tree()
+        self._parsed: dict[Hashable, list[syntax.Statement]] = {}
+        self._constants: dict[int, Any] = {}  # by the id of a literal that _parsed keeps alive
         self._prolog_names: set[str] = set()
         self._open_prolog: Node | None = None  # only for its place, like the next
         self._first_ordinary: Node | None = None
 
-    def run(self, statements: list[syntax.Statement], passage: Passage) -> None:
+    def run(self, passage: Passage) -> None:
         self._passage = passage
-        for statement in statements:
+        identity = passage.identity()
+        if identity not in self._parsed:
+            self._parsed[identity] = parse(passage.text())
+        for statement in self._parsed[identity]:
             if isinstance(statement, syntax.PrologMarker):
                 self._mark_prolog(statement)
                 continue
@@ -92,9 +95,15 @@ class _Document:
             return expression.value
         if isinstance(expression, syntax.Reference):
             return self._tree.share(expression.path, expression.at).value
-        if isinstance(expression, syntax.TableLiteral):
-            return self._table(expression.members)
-        return self._sequence(expression.elements)
+        value = self._constants.get(id(expression))
+        if value is None:
+            if isinstance(expression, syntax.TableLiteral):
+                value = self._table(expression.members)
+            else:
+                value = self._sequence(expression.elements)
+            if expression.constant:
+                self._constants[id(expression)] = value
+        return value
 
     def _table(self, members: list[syntax.Member]) -> dict[str, Node]:
         table: dict[Any, Node] = {}
@@ -123,7 +132,7 @@ class _Document:
                 sequence.append(Node(self._value(element), self._passage, element.at))
         return sequence
 
-    def _spliced(self, splice: syntax.Splice, needed: type) -> Any:
+    def _spliced(self, splice: syntax.Splice, needed: type[dict | list]) -> Any:
         node = self._tree.share(splice.path, splice.at)
         if not isinstance(node.value, needed):
             kind = "table" if needed is dict else "sequence"

@@ -50,6 +50,7 @@ class Includer:
         elif isinstance(search_path, os.PathLike):
             search_path = [search_path]
         self._folders = [os.fspath(folder) or "." for folder in search_path]
+        self.files: list[str] = []  # those read so far
         self._included: dict[str, _File] = {}
         self._open_files: list[_File] = []
         self._pieces: list[Piece] = []
@@ -102,6 +103,7 @@ class Includer:
         for path in candidates:
             # os.path, unlike pathlib, passes over a folder that we may not enter.
             if os.path.exists(path) and not path.is_dir():  # noqa: PTH110
+                self.files.append(str(path))
                 return _read(path, at)
         raise Error(self._explain_missing(name, at), at)
 

@@ -12,7 +12,7 @@ from lark.parsers.lalr_interactive_parser import InteractiveParser
 from tcvn_reco.fhicl import atoms, limits, syntax
 from tcvn_reco.fhicl.diagnosis import explain_bad_text, explain_bad_token
 from tcvn_reco.fhicl.errors import Fault, Position
-from tcvn_reco.fhicl.syntax import KeyPath, Protection
+from tcvn_reco.fhicl.syntax import KeyPath, Protection, is_constant
 
 _OPENERS = {"OPEN_TABLE", "OPEN_SEQUENCE", "OPEN_PAIR"}
 _CLOSERS = {"RBRACE", "RSQB", "RPAR"}
@@ -129,7 +129,8 @@ class _Builder(Transformer):
         return syntax.Atom(_at(bracket), complex(_complex_part(real), _complex_part(imaginary)))
 
     def sequence(self, children: list[Any]) -> syntax.SequenceLiteral:
-        return syntax.SequenceLiteral(_at(children[0]), children[1:])
+        bracket, *elements = children
+        return syntax.SequenceLiteral(_at(bracket), elements, all(map(is_constant, elements)))
 
     def table(self, children: list[Any]) -> syntax.TableLiteral:
         bracket, *members = children
@@ -137,7 +138,7 @@ class _Builder(Transformer):
             if len(member.path) > 1 and not isinstance(member, syntax.Splice):
                 name = syntax.spell(member.path)
                 raise Fault(f"an override such as '{name}' cannot stand inside braces", member.at)
-        return syntax.TableLiteral(_at(bracket), members)
+        return syntax.TableLiteral(_at(bracket), members, all(map(is_constant, members)))
 
     def reference(self, children: list[Any]) -> syntax.Reference:
         keyword, (_, path) = children

@@ -9,17 +9,18 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
+from tcvn_reco.fhicl import limits
 from tcvn_reco.fhicl.errors import Error, Location, Position
 from tcvn_reco.fhicl.includes import Piece
 
 # A comment, a string, or (captured) the quote of a string that the text does not close.
 _COMMENT_OR_STRING = re.compile(
-    r"""\#.* | //.* | ('[^']*' | "[^"]*(?:(?<=\\)"[^"]*)*(?<!\\)") | (['"])[\s\S]*""", re.VERBOSE
+    r"""\#.* | //.* | ('[^']*' | "[\s\S]*?(?<!\\)") | (['"])[\s\S]*""", re.VERBOSE
 )
 _STATEMENT_START = re.compile(r"[A-Za-z_]|@table::")
 
@@ -30,6 +31,10 @@ class Passage:
     def __init__(self, pieces: list[Piece]) -> None:
         self._pieces = pieces
         self._first_lines = list(accumulate((piece.line_count for piece in pieces[:-1]), initial=1))
+
+    def identity(self) -> Hashable:
+        """Equal for the same lines of the same files, however they were included."""
+        return tuple((piece.file, piece.first_line, piece.text) for piece in self._pieces)
 
     def text(self) -> str:
         return "".join(piece.text for piece in self._pieces)
@@ -58,20 +63,24 @@ class _Outline(NamedTuple):
     ends_unfinished: bool
     brackets_opened: int
     open_quote: str
+    values: int  # written out, at the least
 
 
 def passages(pieces: list[Piece]) -> Iterator[Passage]:
     outline_of = cache(_outline)
     gathered: list[Piece] = []
-    depth, quote, unfinished = 0, "", False
+    depth, values, quote, unfinished = 0, 0, "", False
     for piece in pieces:
         outline = outline_of(quote, piece.text)
         if outline.blank:
             continue
         if gathered and depth <= 0 and not unfinished and outline.starts_statement:
             yield Passage(gathered)
-            gathered = []
+            gathered, values = [], 0
         gathered.append(piece)
+        values += outline.values
+        if values > limits.MAX_VALUES:  # now, since parsing that many would take long
+            raise Passage([piece]).error(limits.TOO_MANY_VALUES, (1, 1))
         depth += outline.brackets_opened
         quote, unfinished = outline.open_quote, outline.ends_unfinished
     if gathered:
@@ -88,5 +97,6 @@ def _outline(open_quote: str, text: str) -> _Outline:
         starts_statement=bool(_STATEMENT_START.match(skeleton)),
         ends_unfinished=skeleton.endswith((":", ".")),
         brackets_opened=sum(map(skeleton.count, "{[(")) - sum(map(skeleton.count, "}])")),
+        values=skeleton.count(",") + skeleton.replace("::", "").count(":"),
         open_quote=skeleton[-1] if skeleton.endswith(("'", '"')) else "",
     )

@@ -37,11 +37,13 @@ class Splice(NamedTuple):
 class SequenceLiteral(NamedTuple):
     at: Position
     elements: list[Expression | Splice]
+    constant: bool
 
 
 class TableLiteral(NamedTuple):
     at: Position
     members: list[Member]
+    constant: bool
 
 
 class Binding(NamedTuple):
@@ -64,6 +66,15 @@ class PrologMarker(NamedTuple):
 Expression = Atom | Reference | SequenceLiteral | TableLiteral
 Member = Binding | Erasure | Splice
 Statement = Member | PrologMarker
+
+
+def is_constant(item: Expression | Member) -> bool:
+    """Whether it refers to nothing, and so means the same wherever it is included."""
+    if isinstance(item, Binding):
+        return is_constant(item.value)
+    if isinstance(item, SequenceLiteral | TableLiteral):
+        return item.constant
+    return isinstance(item, Atom | Erasure)
 
 
 def spell(path: KeyPath) -> str:

@@ -12,6 +12,8 @@ from tcvn_reco.fhicl.tree import Node
 class Table(Mapping[str, Any]):
     """A FHiCL table, with sorted keys. Its tables are `Table`s and its sequences tuples."""
 
+    files: tuple[str, ...] = ()  # for a whole document: those it was read from
+
     def __init__(self, members: dict[str, Any], origins: dict[str, str]) -> None:
         self._members = members
         self._origins = origins

@@ -41,8 +41,8 @@ class Node:
 class Tree:
     """The top-level table. `at` is the statement on whose behalf a method is called.
 
-    References share what they copy. An override therefore copies each table or sequence on its
-    path before changing it, unless it has done so since the last reference.
+    References and repeated includes share their values. An override therefore copies each table
+    or sequence on its path before changing it, unless it has done so since the last reference.
     """
 
     def __init__(self) -> None:
@@ -60,9 +60,9 @@ class Tree:
         container: Any = self.top
         unshared = self._unshared
         for depth, key in enumerate(path):
-            node = _member(container, key)
-            if node is None:
+            if (found := _member(container, key)) is None:
                 raise Fault(_explain_missing(path[: depth + 1], container), at)
+            node = found
             if depth + 1 < len(path):
                 _require_container(node, path, depth, at)
                 container, unshared = node.value, unshared.get(key, {})

@@ -101,7 +101,7 @@ class _Fhicl:
             return "true" if value else "false"
         if isinstance(value, str):
             return write_string(value)
-        if isinstance(value, int | float | Decimal | Real):
+        if isinstance(value, Real | Decimal):
             return write_number(value)
         if isinstance(value, complex):
             return f"({write_number(value.real)}, {write_number(value.imag)})"
