@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterator
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +17,7 @@ def temporary_beside(path: str | os.PathLike[str]) -> Path:
     if target.exists() and not target.is_file():
         raise OSError(errno.EINVAL, "it exists and is not a regular file", os.fspath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.tmp")
+    temporary = target.with_name(f"{_stem(target)}.{os.urandom(4).hex()}.tmp")
     temporary.touch(exist_ok=False)
     return temporary
 
@@ -36,3 +38,20 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         publish(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_leftovers(paths: Iterable[str | os.PathLike[str]]) -> None:
+    """Delete the temporary files that killed processes left on their way to these names."""
+    stems = defaultdict(set)
+    for path in paths:
+        target = Path(os.path.realpath(path))
+        stems[target.parent].add(_stem(target))
+    for folder, wanted in stems.items():
+        for temporary in folder.glob(".*.tmp"):
+            if temporary.name.rsplit(".", 2)[0] in wanted:
+                temporary.unlink(missing_ok=True)
+
+
+def _stem(target: Path) -> str:
+    """Short enough for any file system, and distinct for long names that start alike."""
+    return f".{target.name[:50]}.{zlib.crc32(os.fsencode(target.name)):08x}"

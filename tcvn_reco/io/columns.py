@@ -55,6 +55,10 @@ class KeepRules:
                 raise InputError(f'expected "keep PATTERN" or "drop PATTERN", got "{command}"')
             self._rules.append((words[0] == "keep", words[1].replace("[", "[[]")))
 
+    @property
+    def may_drop(self) -> bool:
+        return not all(keep for keep, _ in self._rules)
+
     def keeps(self, *names: str, on_request: bool = False) -> bool:
         """Whether the column with any of these names is written. With no match, it is."""
         for keep, pattern in reversed(self._rules):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tcvn_reco.errors import InputError
@@ -14,9 +14,12 @@ NAME = "tcvn_provenance"
 FORMAT_VERSION = 1
 
 
-def encode(record: Mapping[str, Any], *, complete: bool, notes: list[str]) -> str:
-    output = {"format_version": FORMAT_VERSION, "complete": complete, "notes": notes}
-    return json.dumps({**record, **output})
+def encode(
+    record: Mapping[str, Any], *, complete: bool, notes: list[str], labels: Iterable[str] = ()
+) -> str:
+    """`labels` are those of the added columns, from this job and earlier ones."""
+    output = {"complete": complete, "notes": notes, "labels": sorted(labels)}
+    return json.dumps({**record, "format_version": FORMAT_VERSION, **output})
 
 
 def decode(text: str | None) -> dict[str, Any] | None:

@@ -76,6 +76,11 @@ class Reader(ABC):
         return coded or ("true_pdg" in self and "true_iscc" in self)
 
     @property
+    def added_labels(self) -> list[str]:
+        """The labels of all modules that added columns in earlier jobs."""
+        return (self.provenance or {}).get("labels", [])
+
+    @property
     def score_labels(self) -> list[str]:
         """The labels of the modules whose scores the file holds."""
         stems = (name.removesuffix("_status") for name in self.aliases if name.endswith("_status"))

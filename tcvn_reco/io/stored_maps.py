@@ -45,3 +45,28 @@ def with_blanks(maps: SparseMaps, present: NDArray[np.bool_]) -> SparseMaps:
     sizes = np.zeros(len(present), np.int64)
     sizes[present] = maps.sizes
     return SparseMaps(maps.shape, offsets_of(sizes), maps.pixels, maps.values)
+
+
+def from_pixels(
+    name: str,
+    maps: NDArray[np.int64],
+    positions: NDArray[np.int64],
+    values: NDArray,
+    count: int,
+    shape: MapShape,
+) -> SparseMaps:
+    """From pixels in any order, each with its map and its position in it. Repeats add up."""
+    area = math.prod(shape)
+    check_pixels(name, values)
+    if len(outside := positions[(positions < 0) | (positions >= area)]):
+        raise InputError(f"{name} has a pixel at position {outside[0]}, in maps of {area}")
+    keys = maps * area + positions
+    order = np.argsort(keys, kind="stable")  # merges runs, and files are nearly sorted
+    keys, sums = keys[order], values[order].astype(np.float32)
+    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+    if len(firsts) < len(keys):
+        keys, sums = keys[firsts], np.add.reduceat(sums, firsts)
+    if not sums.all():
+        keys, sums = keys[sums != 0], sums[sums != 0]
+    offsets = np.searchsorted(keys, np.arange(count + 1) * area)
+    return SparseMaps(shape, offsets, (keys % area).astype(np.int32), sums)

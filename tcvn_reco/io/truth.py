@@ -116,10 +116,13 @@ def from_prong_target(codes: NDArray) -> Labels:
 
 
 def with_cosmic_prongs(event: Labels, prongs: Labels, prong_counts: NDArray[np.int64]) -> Truth:
-    """A prong of a cosmic slice that matches no particle is of the class `cosmic`."""
+    """As in the paper, every prong of a cosmic slice has the fine class `cosmic`.
+
+    Its coarse class remains its particle's, if the file tells that.
+    """
     in_cosmic = np.repeat(event.fine == NOVA_EVENT.fine.index("cosmic"), prong_counts)
-    cosmic = np.full(len(in_cosmic), NOVA_PRONG.fine.index("cosmic"))
-    return Truth(event, prongs.otherwise(Labels.from_fine(cosmic, NOVA_PRONG), in_cosmic))
+    fine = np.where(in_cosmic, NOVA_PRONG.fine.index("cosmic"), prongs.fine)
+    return Truth(event, Labels(fine, prongs.coarse))
 
 
 def _look_up(codes: NDArray, names: Mapping[int, str], classes: Classes) -> NDArray[np.int64]:

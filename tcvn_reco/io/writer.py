@@ -102,11 +102,12 @@ class Writer(ABC):
             cut = [reader for reader, read in counts if 0 < read < len(reader)]
             notes = []
             if left_out := self._copy_the_rest(used, with_exposure=not cut):
-                notes.append(
-                    f"only part of {cut[0].path} was read, so the output has no exposure: "
-                    f"{', '.join(left_out)} left out"
-                )
-            self._close(provenance.encode(record, complete=not partial, notes=notes))
+                cause = f"only part of {cut[0].path} was read" if cut else "not every input gave it"
+                notes.append(f"exposure was left out, because {cause}: {', '.join(left_out)}")
+            labels = {column.label for column in self.columns}
+            if not self.scores_only:
+                labels.update(*(reader.added_labels for reader in used))
+            self._close(provenance.encode(record, complete=not partial, notes=notes, labels=labels))
             atomic.publish(self._temporary, path)
         return Written(path, self.entries, notes)
 

@@ -56,12 +56,13 @@ class OtherObjects:
         sums: dict[str, Any] = {}
         sinks: dict[str, TreeSink] = {}
         texts: set[tuple[str, str, bytes]] = set()
+        filled = {reader for reader in inputs if len(reader)}
         for reader in inputs:
             verbatim = set()
             for name, class_name in _objects(reader):
                 if class_name in _FOLDERS:
                     output.mkdir(name)
-                elif not with_exposure and self._counts_exposure(name):
+                elif self._misleads(name, filled, with_exposure):
                     left_out[name] = None
                 elif class_name in TREE_CLASSES:
                     if name not in sinks:
@@ -82,13 +83,17 @@ class OtherObjects:
         output.update(sums)
         return list(left_out)
 
-    def _counts_exposure(self, name: str) -> bool:
-        """Whether an object may describe the whole file, and mislead beside a part of it."""
+    def _misleads(self, name: str, filled: set[RootReader], with_exposure: bool) -> bool:
+        """Whether an object would count something other than the output's exposure."""
         class_name = self._classes[name]
-        if histograms.is_histogram(class_name) or class_name.startswith(_COUNTS):
-            return True
+        if class_name in _TEXTS:
+            return False
         columns = self._schemas[name].types if name in self._schemas else ()
-        return any(map(is_exposure, (name, *columns)))
+        if any(map(is_exposure, (name, *columns))):
+            return not (with_exposure and filled.issubset(self._holders[name]))
+        # Under any name, a histogram or a number describes the whole of its file.
+        counts = histograms.is_histogram(class_name) or class_name.startswith(_COUNTS)
+        return counts and not with_exposure
 
 
 def _objects(reader: RootReader) -> Iterator[tuple[str, str]]:

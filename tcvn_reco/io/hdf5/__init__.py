@@ -1,0 +1,38 @@
+"""HDF5 files: NOvA's h5caf, files trimmed down to their maps, and the sparse training layout."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tcvn_reco.errors import InputError
+from tcvn_reco.io.hdf5.h5caf import H5cafReader
+from tcvn_reco.io.hdf5.reader import Hdf5Reader, open_file, provenance_of
+from tcvn_reco.io.hdf5.sparse import SparseReader
+from tcvn_reco.io.hdf5.trimmed import PixelListReader, TrimmedReader
+from tcvn_reco.io.hdf5.writer import Hdf5Writer as open_writer
+
+__all__ = ["open_reader", "open_writer", "read_provenance"]
+
+
+def open_reader(path: Path, tree: str | None, branches: Mapping[str, str]) -> Hdf5Reader:
+    file = open_file(path)
+    try:
+        for layout in (SparseReader, H5cafReader, PixelListReader, TrimmedReader):
+            if layout.recognises(file, branches):
+                return layout(path, file, tree, branches)
+        if provenance_of(file):
+            raise InputError("it is an output that holds scores but no slices; read its input")
+        raise InputError(
+            "it is an HDF5 file of no known layout: it needs NOvA's tables (rec.hdr), a dataset "
+            "cvnmap, or the sparse training layout (event_pixels_values)"
+        )
+    except BaseException:
+        file.close()
+        raise
+
+
+def read_provenance(path: Path) -> dict[str, Any] | None:
+    with open_file(path) as file:
+        return provenance_of(file)

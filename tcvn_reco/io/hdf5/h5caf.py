@@ -1,0 +1,255 @@
+"""NOvA's HDF5 analysis files: a group for each table, joined by key."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tcvn_reco.errors import InputError
+from tcvn_reco.io import names
+from tcvn_reco.io.chunk import Chunk
+from tcvn_reco.io.columns import Column
+from tcvn_reco.io.hdf5.keys import SLICE_KEYS
+from tcvn_reco.io.hdf5.reader import Added, Hdf5Reader, Role
+from tcvn_reco.io.hdf5.rows import Ranges
+from tcvn_reco.io.hdf5.tables import Tables, check_length, is_keyed, length_of
+from tcvn_reco.io.values import Values, pick
+from tcvn_reco.maps import SliceBatch, SparseMaps
+from tcvn_reco.selection import Status
+
+_SLICE_TABLES = ("rec.hdr", "rec.slc", names.SLICE_MAP_TABLE)
+_PER_SPILL = ("spill", "neutrino")
+_SPILL_ROW = "evt.seq"
+
+
+class H5cafReader(Hdf5Reader):
+    format = "h5caf"
+
+    @classmethod
+    def recognises(cls, file: Any, branches: Mapping[str, str]) -> bool:
+        if names.SLICE_MAP_TABLE in file:
+            return is_keyed(file, names.SLICE_MAP_TABLE)
+        return "cvnmap" not in file and any(is_keyed(file, table) for table in _SLICE_TABLES)
+
+    def __init__(
+        self, path: Path, file: Any, tree: str | None, branches: Mapping[str, str]
+    ) -> None:
+        super().__init__(path, file)
+        keyed = [table for table in _SLICE_TABLES if is_keyed(file, table)]
+        self._slice_table = max(keyed, key=lambda table: length_of(file, table) > 0)
+        self.entries = length_of(file, self._slice_table)
+        self._vertex = self._choose_vertex(tree)
+        self._prongs = f"{self._vertex}.fuzzyk.png"
+        tables = (self._prongs, f"{self._prongs}.cvnmaps")
+        keyed = [t for t in tables if is_keyed(file, t) and f"{self._prongs}_idx" in file[t]]
+        self._prong_table = max(keyed, key=lambda t: length_of(file, t) > 0, default=None)
+        self._find_columns()
+        self._find_scores()
+        self._rename(branches, names.OURS)
+        self._inspect()
+
+    @property
+    def tables(self) -> Tables:
+        if "tables" not in self.cache:
+            self.cache["tables"] = Tables(
+                self.file, self._slice_table, self._prong_table, self._vertex
+            )
+        return self.cache["tables"]
+
+    def read_column(self, own_name: str, start: int, stop: int) -> Values:
+        table, _, column = own_name.rpartition("/")
+        if table == self._slice_table and column in SLICE_KEYS:
+            return Values(self.tables.slice_keys[column][start:stop])
+        rows, counts = self._rows_for(own_name, start, stop)
+        if table == self._vertex and column.startswith("vtx.") and f"{table}/IsValid" in self:
+            rows = np.where(self.read_column(f"{table}/IsValid", start, stop).data > 0, rows, -1)
+        data = self._take_column(own_name, rows[rows >= 0])
+        if table not in (self._slice_table, self._prong_table) and data.dtype.kind in "biuf":
+            data = pick(data, np.where(rows >= 0, np.cumsum(rows >= 0) - 1, -1))
+        elif (rows < 0).any():
+            raise InputError(f"{own_name} is not numeric, and lacks rows for some slices")
+        return Values(data, counts)
+
+    def count_prongs(self, chunk: Chunk) -> NDArray[np.int64]:
+        return np.diff(self.tables.prong_offsets[chunk.start : chunk.stop + 1])
+
+    def read_maps(self, chunk: Chunk) -> SliceBatch:
+        def maps(ours: str) -> SparseMaps:
+            name = self.aliases[ours]
+            return self._take_maps(name, self._rows_for(name, chunk.start, chunk.stop)[0])
+
+        slices, counts = maps("map"), chunk.prong_counts
+        if self.has_prong_maps:
+            return SliceBatch(slices, maps("prong_map"), counts)
+        return SliceBatch(slices, SparseMaps.blank(int(counts.sum()), slices.shape), counts)
+
+    def role(self, name: str, dataset: Any) -> Role:
+        table, _, _ = name.rpartition("/")
+        if table.startswith(_PER_SPILL):
+            return Role.EXPOSURE
+        if dataset.shape and self._keys_for(table, len(dataset)):
+            return Role.SLICES
+        if names.is_exposure(name) and not table.startswith("rec."):
+            return Role.EXPOSURE
+        is_table = table.startswith("rec.") or (table and "evt" in self.file[table])
+        return Role.TABLE if is_table and dataset.shape else Role.FIXED
+
+    def kept_rows(self, name: str, kept: NDArray[np.bool_]) -> Ranges:
+        table = self._keys_for(name.rpartition("/")[0], len(self.file[name]))
+        assert table
+        if self.cache.get("kept", (None, None))[0] != table or self.cache["kept"][1] is not kept:
+            owners = self.tables.owners(table)
+            # A row of no slice is no filter's to remove.
+            self.cache["kept"] = table, kept, Ranges.from_mask(np.append(kept, True)[owners])
+        return self.cache["kept"][2]
+
+    def added_name(self, column: Column) -> str:
+        return f"{self._added_table(column.label, column.per_prong)}/{column.field}"
+
+    def can_extend(self, group: str) -> bool:
+        if not super().can_extend(group):
+            return False
+        tables = self.tables
+        written = tables.all_prongs[1] if tables.is_per_prong(group) else np.arange(len(self))
+        return np.array_equal(tables.owners(group), written)
+
+    def added_rows(
+        self, chunk: Chunk, added: Added, kept: NDArray[np.bool_], with_keys: bool
+    ) -> dict[str, NDArray]:
+        tables = self.tables
+        _, owners, indices = tables.all_prongs
+        prongs = np.arange(*np.searchsorted(owners, [chunk.start, chunk.stop]))
+        prongs = prongs[kept[owners[prongs] - chunk.start]]
+        slices = chunk.start + np.flatnonzero(kept)
+        slice_keys = {key: column[slices] for key, column in tables.slice_keys.items()}
+        prong_keys = {key: column[owners[prongs]] for key, column in tables.slice_keys.items()}
+        prong_keys |= {name: column[prongs] for name, column in indices.items()}
+        rows = {}
+        for column, data in added:
+            if column.per_prong and self._prong_table is None:
+                continue
+            if column.per_prong:
+                given, data = data, column.unfilled(len(prongs), Status.OTHER_VERTEX)
+                data[tables.of_first_vertex[prongs]] = given
+            table, _, field = self.added_name(column).rpartition("/")
+            for name, values in {
+                **(prong_keys if column.per_prong else slice_keys),
+                field: data,
+            }.items():
+                rows[f"{table}/{name}"] = values[:, None] if values.ndim == 1 else values
+        return rows
+
+    def holds_positions(self, name: str) -> bool:
+        return name.endswith(f"/{_SPILL_ROW}")
+
+    def renumber(
+        self,
+        name: str,
+        data: NDArray,
+        rows: NDArray[np.int64],
+        kept: NDArray[np.bool_],
+        earlier: Mapping[str, int],
+    ) -> NDArray:
+        return data + earlier.get("spill/evt", 0)
+
+    def is_key(self, name: str) -> bool:
+        column = name.rpartition("/")[2]
+        return column in (*SLICE_KEYS, _SPILL_ROW) or column.endswith("_idx")
+
+    def is_essential(self, name: str) -> bool:
+        return self.is_key(name) and name.rpartition("/")[0] in (
+            self._slice_table,
+            self._prong_table,
+        )
+
+    def may_lack(self, name: str) -> bool:
+        table = name.rpartition("/")[0]
+        return not len(self) or not any(item.shape[0] for item in self.file.get(table, {}).values())
+
+    def identities(self) -> dict[str, NDArray]:
+        # A key that the maps lack cannot tell their slices apart.
+        maps = self.file.get(names.SLICE_MAP_TABLE, SLICE_KEYS)
+        return {key: column for key, column in self.tables.slice_keys.items() if key in maps}
+
+    def _keys_for(self, table: str, rows: int) -> str | None:
+        """The keyed table that tells the slice of each row of `table`."""
+        if is_keyed(self.file, table):
+            return table if length_of(self.file, table) == rows else None
+        # A member whose keys were trimmed away still has a row for each row of its parent.
+        parent = self._prong_table if table.startswith(self._prongs) else self._slice_table
+        aligned = table.startswith("rec.") and parent and length_of(self.file, parent) == rows
+        return parent if aligned else None
+
+    def _rows_for(
+        self, name: str, start: int, stop: int
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64] | None]:
+        table, _, column = name.rpartition("/")
+        if not is_keyed(self.file, table):
+            raise InputError(f"{name} cannot be joined to slices: its table has no evt and subevt")
+        check_length(self.file, table, column)
+        if not self.tables.is_per_prong(table):
+            return self.tables.rows(table)[start:stop], None
+        offsets = self.tables.prong_offsets[start : stop + 1]
+        return self.tables.rows(table)[offsets[0] : offsets[-1]], np.diff(offsets)
+
+    def _choose_vertex(self, wanted: str | None) -> str:
+        def contents(vertex: str) -> list[bool]:
+            tables = [f"{vertex}.fuzzyk.png.cvnmaps", f"{vertex}.fuzzyk.png", vertex]
+            filled = [length_of(self.file, table) > 0 for table in tables]
+            return filled + [table in self.file for table in tables]
+
+        if wanted and wanted.startswith("rec.vtx."):
+            if not any(contents(wanted)):
+                raise InputError(f"it has no tables under {wanted}")
+            return wanted
+        return max(names.VERTEX_PREFIXES, key=contents)
+
+    def _find_columns(self) -> None:
+        for ours, candidates in names.nova_names(self._vertex).items():
+            for name in candidates if ours not in names.KEYS else ():
+                table = name.rpartition("/")[0]
+                # Real data has the truth tables too, without rows.
+                wanted = length_of(self.file, table) or (
+                    "true_" not in ours and is_keyed(self.file, table)
+                )
+                if wanted and self._has_column(name):
+                    self.aliases.setdefault(ours, name)
+        for ours, key in zip(names.KEYS, ("run", "subrun", "evt", "subevt"), strict=True):
+            if key in self.file[self._slice_table]:
+                self.aliases[ours] = f"{self._slice_table}/{key}"
+
+    def _find_scores(self) -> None:
+        selectors = (t.removeprefix("rec.sel.") for t in self.file if t.startswith("rec.sel."))
+        scored = (label for label in selectors if self._has_column(f"rec.sel.{label}/status"))
+        for label in dict.fromkeys([*self.added_labels, *scored]):
+            for per_prong in (False, True):
+                table = self._added_table(label, per_prong)
+                for field in self.file.get(table, ()):
+                    if not self.is_key(field):
+                        self.aliases[Column(label, field, per_prong=per_prong).name] = (
+                            f"{table}/{field}"
+                        )
+
+    def _added_table(self, label: str, per_prong: bool) -> str:
+        return f"{self._prongs}.{label}part" if per_prong else f"rec.sel.{label}"
+
+    def _inspect(self) -> None:
+        if "map" not in self.aliases:
+            self._no_maps = (
+                f"it is an h5caf without pixel maps; scoring needs {names.SLICE_MAP_TABLE}/cvnmap"
+            )
+            return
+        maps = [self.aliases["map"]]
+        if name := self.aliases.get("prong_map"):
+            if not is_keyed(self.file, table := name.rpartition("/")[0]) or (
+                f"{self._prongs}_idx" not in self.file[table]
+            ):
+                raise InputError(f"{name} cannot be joined to prongs: it lacks {self._prongs}_idx")
+            filled = len(self.file[name]) > 0
+            self.has_prong_maps = filled or not length_of(self.file, self._prongs)
+            maps += [name] if filled else []
+        self._inspect_maps(*maps)
