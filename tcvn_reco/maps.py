@@ -5,16 +5,29 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tcvn_reco import _core
 from tcvn_reco.errors import InputError
 
 MapShape = tuple[int, int, int]
 """Views, rows (along the beam) and columns."""
 
 NOVA_SHAPE: MapShape = (2, 100, 80)
+
+
+def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
+    """An array of real numbers, in whatever type they came."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+    if array.dtype.kind not in "buif":
+        raise InputError(f"{name} must be an array of real numbers, got {array.dtype}")
+    return array
 
 
 def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
@@ -50,23 +63,19 @@ class SparseMaps:
     @classmethod
     def from_dense(cls, maps: ArrayLike) -> SparseMaps:
         """From an array of shape (maps, views, rows, columns)."""
-        dense = np.asarray(maps)
+        dense = as_numbers(maps, "maps")
         if dense.ndim != 4:
             raise InputError(f"expected shape (maps, views, rows, columns), got {dense.shape}")
         count, views, rows, columns = dense.shape
-        area = views * rows * columns
-        flat = dense.reshape(-1)
-        filled = np.flatnonzero(flat != 0)
-        offsets = np.searchsorted(filled, np.arange(count + 1) * area)
-        pixels = (filled % area).astype(np.int32)
-        return cls((views, rows, columns), offsets, pixels, flat[filled].astype(np.float32))
+        flat = dense.reshape(count, views * rows * columns)
+        return cls((views, rows, columns), *_core.sparsify(flat))
 
     @classmethod
     def from_coordinates(
         cls, coordinates: ArrayLike, values: ArrayLike, count: int, shape: MapShape
     ) -> SparseMaps:
         """From rows of (map, view, row, column), in any order. Values of one pixel add up."""
-        where, amounts = np.asarray(coordinates), np.asarray(values)
+        where, amounts = as_numbers(coordinates, "coordinates"), as_numbers(values, "values")
         if amounts.ndim != 1 or where.shape != (len(amounts), 4):
             raise InputError(
                 f"expected coordinates (n, 4) and values (n,), got {where.shape} and "

@@ -1,0 +1,63 @@
+#include "cpu/kernels.h"
+
+#include <atomic>
+#include <cstdlib>
+
+#include "tcvn/error.h"
+
+namespace tcvn {
+
+extern const Kernels kBaseline, kAvx2, kAvx512, kAvx512Vnni;
+
+namespace {
+
+std::vector<const Kernels*> supported() {
+  std::vector<const Kernels*> found;
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#ifdef TCVN_EMULATE_AVX512
+  const bool avx512 = avx2, vnni = avx2;
+#else
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+  const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+#endif
+  if (vnni) found.push_back(&kAvx512Vnni);
+  if (avx512) found.push_back(&kAvx512);
+  if (avx2) found.push_back(&kAvx2);
+#endif
+  found.push_back(&kBaseline);
+  return found;
+}
+
+const Kernels* find(const std::string& name) {
+  std::string names;
+  for (const Kernels* kernels : supported()) {
+    if (name.empty() || name == kernels->name) return kernels;
+    names += std::string(" ") + kernels->name;
+  }
+  fail("this CPU cannot run the instruction set '", name, "'; TCVN_ISA may be one of:", names);
+}
+
+std::atomic<const Kernels*> active{nullptr};
+
+}  // namespace
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const Kernels* kernels : supported()) names.emplace_back(kernels->name);
+  return names;
+}
+
+const Kernels& active_kernels() {
+  if (!active) {
+    const char* forced = std::getenv("TCVN_ISA");
+    use_instruction_set(forced ? forced : "");
+  }
+  return *active;
+}
+
+void use_instruction_set(const std::string& name) { active = find(name); }
+
+}  // namespace tcvn

@@ -1,0 +1,93 @@
+// The CPU kernels. One source is compiled for each instruction set, and chosen at run time.
+// They check nothing, start no threads, and sum in an order that does not depend on other rows.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "sparse/matrix.h"
+#include "sparse/reduction.h"
+#include "sparse/rulebook.h"
+
+namespace tcvn {
+
+// y = PReLU(x * scale + shift), with one value of each for every column.
+struct Activation {
+  const float* scale;
+  const float* shift;
+  const float* slope;
+};
+
+// Rows as 16-bit integers, in pairs, and the factor that restores each row.
+struct QuantizedRows {
+  MatrixView<int16_t> values;
+  float* scales;
+};
+
+// A weight matrix as panels of Kernels::panel_width columns, each row-major and zero-padded.
+// With 8-bit weights, rows are interleaved in pairs, and `scales` restores each column.
+struct Panels {
+  const void* data;
+  const float* scales = nullptr;
+  const void* next = nullptr;  // the weights that will be needed after these, to prefetch
+};
+
+// Sums over rows, for each column, that batch norm's backward pass needs. z is the normalised,
+// scaled and shifted input.
+struct ActivationSums {
+  float* gradient;          // dL/dz
+  float* gradient_times_x;  // dL/dz * (x - mean)
+  float* slope_gradient;
+};
+
+struct Kernels {
+  const char* name;
+  int panel_width;
+
+  // Copies a matrix with any strides into panels.
+  void (*pack)(const float* weights, int64_t rows, int64_t columns, int64_t row_stride,
+               int64_t column_stride, float* panels);
+  // out[to] += in[from] * weights, for each pair.
+  void (*multiply)(ConstMatrix in, Panels weights, Pairs pairs, Matrix out);
+  void (*multiply_int8)(QuantizedRows in, Panels weights, Pairs pairs, Matrix out);
+  // out += transpose(in[from]) * gradient[to], summed over the pairs.
+  void (*correlate)(ConstMatrix in, ConstMatrix gradient, Pairs pairs, Matrix out);
+
+  // Sets every row to `values`, or to zero without them.
+  void (*fill)(const float* values, Matrix out);
+  void (*add)(ConstMatrix in, Matrix out);
+  void (*activate)(ConstMatrix in, Activation activation, Matrix out);
+  void (*quantize)(ConstMatrix in, QuantizedRows out);
+  void (*gelu)(ConstMatrix in, Matrix out);
+  void (*layer_norm)(ConstMatrix in, const float* weight, const float* bias, float epsilon,
+                     Matrix out);
+  // Self-attention among the rows of `qkv`, which hold queries, keys and values side by side.
+  // `scratch` has room for one value a row.
+  void (*attend)(ConstMatrix qkv, int heads, float* scratch, Matrix out);
+
+  // Adds the sums of (x - centre) and of its square.
+  void (*add_moments)(ConstMatrix in, const float* centre, float* sum, float* squares);
+  // Adds dL/dz * scale to `in_gradient`, and adds to the sums.
+  void (*activate_backward)(ConstMatrix in, ConstMatrix gradient, Activation activation,
+                            const float* mean, ActivationSums sums, Matrix in_gradient);
+  // out += (in - centre) * scale + shift
+  void (*add_affine)(ConstMatrix in, const float* centre, const float* scale, const float* shift,
+                     Matrix out);
+
+  void (*pool)(ConstMatrix in, const Rulebook& rules, Reduction reduction, Matrix out);
+  // Tied maxima share the gradient equally.
+  void (*pool_backward)(ConstMatrix in, ConstMatrix out, ConstMatrix gradient,
+                        const Rulebook& rules, Reduction reduction, Matrix in_gradient);
+};
+
+// The instruction sets that this CPU can run, fastest first.
+std::vector<std::string> instruction_sets();
+
+// The fastest kernels, unless use_instruction_set or the variable TCVN_ISA names others.
+const Kernels& active_kernels();
+
+// Applies to later calls, and to models loaded later.
+void use_instruction_set(const std::string& name);
+
+}  // namespace tcvn

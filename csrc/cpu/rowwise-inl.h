@@ -1,0 +1,185 @@
+// Kernels that work along rows. Most are plain loops, which the compiler vectorises.
+
+// The loop's iterations touch different elements, so it needs no test for overlapping arrays.
+#ifdef __clang__
+#define TCVN_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define TCVN_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+void fill(const float* values, Matrix out) {
+  for (int64_t row = 0; row < out.rows; ++row) {
+    float* y = out[row];
+    int64_t c = 0;
+    for (; c + kLanes <= out.columns; c += kLanes) {
+      store(values ? load<Floats>(values + c) : Floats{}, y + c);
+    }
+    for (; c < out.columns; ++c) y[c] = values ? values[c] : 0;
+  }
+}
+
+void add(ConstMatrix in, Matrix out) {
+  for (int64_t row = 0; row < in.rows; ++row) {
+    const float* x = in[row];
+    float* y = out[row];
+    TCVN_INDEPENDENT
+    for (int64_t c = 0; c < in.columns; ++c) y[c] += x[c];
+  }
+}
+
+void activate(ConstMatrix in, Activation activation, Matrix out) {
+  const auto [scale, shift, slope] = activation;
+  for (int64_t row = 0; row < in.rows; ++row) {
+    const float* x = in[row];
+    float* y = out[row];
+    TCVN_INDEPENDENT
+    for (int64_t c = 0; c < in.columns; ++c) {
+      const float z = x[c] * scale[c] + shift[c];
+      const float leaked = z * slope[c];
+      y[c] = z > 0 ? z : leaked;
+    }
+  }
+}
+
+void activate_backward(ConstMatrix in, ConstMatrix gradient, Activation activation,
+                       const float* mean, ActivationSums sums, Matrix in_gradient) {
+  const auto [scale, shift, slope] = activation;
+  for (int64_t row = 0; row < in.rows; ++row) {
+    const float *x = in[row], *dy = gradient[row];
+    float* dx = in_gradient[row];
+    TCVN_INDEPENDENT
+    for (int64_t c = 0; c < in.columns; ++c) {
+      const float z = x[c] * scale[c] + shift[c];
+      const float leaked = dy[c] * slope[c];
+      const float dz = z > 0 ? dy[c] : leaked;
+      sums.slope_gradient[c] += dy[c] * (z > 0 ? 0 : z);
+      sums.gradient[c] += dz;
+      sums.gradient_times_x[c] += dz * (x[c] - mean[c]);
+      dx[c] += dz * scale[c];
+    }
+  }
+}
+
+void add_moments(ConstMatrix in, const float* centre, float* sum, float* squares) {
+  for (int64_t row = 0; row < in.rows; ++row) {
+    const float* x = in[row];
+    TCVN_INDEPENDENT
+    for (int64_t c = 0; c < in.columns; ++c) {
+      const float deviation = x[c] - centre[c];
+      sum[c] += deviation;
+      squares[c] += deviation * deviation;
+    }
+  }
+}
+
+void add_affine(ConstMatrix in, const float* centre, const float* scale, const float* shift,
+                Matrix out) {
+  for (int64_t row = 0; row < in.rows; ++row) {
+    const float* x = in[row];
+    float* y = out[row];
+    TCVN_INDEPENDENT
+    for (int64_t c = 0; c < in.columns; ++c) y[c] += (x[c] - centre[c]) * scale[c] + shift[c];
+  }
+}
+
+void quantize(ConstMatrix in, QuantizedRows out) {
+  // The largest value whose products with 8-bit weights cannot overflow a 32-bit sum.
+  const float limit = std::min<int64_t>(INT16_MAX - 1, INT32_MAX / (128 * in.columns));
+  // Adding this leaves the nearest integer in a float's lowest bits.
+  constexpr float kRounder = 3 << 22;
+  for (int64_t row = 0; row < in.rows; ++row) {
+    const float* x = in[row];
+    int32_t largest_bits = 0;  // magnitudes order as their bits do, and integer maxima vectorise
+    for (int64_t c = 0; c < in.columns; ++c) {
+      const int32_t bits = load<int32_t>(x + c) & INT32_MAX;
+      largest_bits = bits > largest_bits ? bits : largest_bits;
+    }
+    const float largest = load<float>(&largest_bits) + 1e-30f;
+    const float factor = limit / largest;
+    out.scales[row] = largest / limit;
+    int16_t* y = out.values[row];
+    for (int64_t c = 0; c < in.columns; ++c) {
+      const float rounded = x[c] * factor + kRounder;
+      y[c] = static_cast<int16_t>(load<int32_t>(&rounded));
+    }
+    if (in.columns % 2) y[in.columns] = 0;
+  }
+}
+
+// The exact GELU, with erfc from Abramowitz and Stegun 7.1.28 (error below 3e-7).
+void gelu(ConstMatrix in, Matrix out) {
+  for (int64_t row = 0; row < in.rows; ++row) {
+    const float* x = in[row];
+    float* y = out[row];
+    TCVN_INDEPENDENT
+    for (int64_t c = 0; c < in.columns; ++c) {
+      const float t = __builtin_fabsf(x[c]) * 0.70710678f;
+      float p = 0.0000430638f * t + 0.0002765672f;
+      p = (((p * t + 0.0001520143f) * t + 0.0092705272f) * t + 0.0422820123f) * t + 0.0705230784f;
+      p = p * t + 1;
+      p *= p, p *= p, p *= p, p *= p;
+      const float tail = 0.5f / p;
+      y[c] = x[c] * (x[c] > 0 ? 1 - tail : tail);
+    }
+  }
+}
+
+TCVN_INLINE float sum_of_lanes(Floats lanes) {
+  float sum = 0;
+  for (int i = 0; i < kLanes; ++i) sum += lanes[i];
+  return sum;
+}
+
+TCVN_INLINE float sum_of(const float* values, int64_t count) {
+  Floats lanes{};
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) lanes += load<Floats>(values + i);
+  float sum = sum_of_lanes(lanes);
+  for (; i < count; ++i) sum += values[i];
+  return sum;
+}
+
+TCVN_INLINE float dot(const float* a, const float* b, int64_t count) {
+  Floats lanes{};
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) lanes += load<Floats>(a + i) * load<Floats>(b + i);
+  float sum = sum_of_lanes(lanes);
+  for (; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+void layer_norm(ConstMatrix in, const float* weight, const float* bias, float epsilon, Matrix out) {
+  for (int64_t row = 0; row < in.rows; ++row) {
+    const float* x = in[row];
+    float* y = out[row];
+    const float mean = sum_of(x, in.columns) / in.columns;
+    TCVN_INDEPENDENT
+    for (int64_t c = 0; c < in.columns; ++c) y[c] = x[c] - mean;
+    const float scale = 1 / std::sqrt(dot(y, y, in.columns) / in.columns + epsilon);
+    TCVN_INDEPENDENT
+    for (int64_t c = 0; c < in.columns; ++c) y[c] = y[c] * scale * weight[c] + bias[c];
+  }
+}
+
+void attend(ConstMatrix qkv, int heads, float* weights, Matrix out) {
+  const int64_t width = out.columns / heads;
+  const float scale = 1 / std::sqrt(static_cast<float>(width));
+  fill(nullptr, out);
+  for (int64_t head = 0; head < out.columns; head += width) {
+    const ConstMatrix keys = qkv.column_range(out.columns + head, width);
+    const ConstMatrix values = qkv.column_range(2 * out.columns + head, width);
+    for (int64_t row = 0; row < qkv.rows; ++row) {
+      for (int64_t i = 0; i < qkv.rows; ++i) weights[i] = dot(qkv[row] + head, keys[i], width);
+      const float largest = *std::max_element(weights, weights + qkv.rows);
+      for (int64_t i = 0; i < qkv.rows; ++i) weights[i] = std::exp((weights[i] - largest) * scale);
+      const float total = sum_of(weights, qkv.rows);
+      float* y = out[row] + head;
+      for (int64_t i = 0; i < qkv.rows; ++i) {
+        const float weight = weights[i] / total;
+        const float* value = values[i];
+        TCVN_INDEPENDENT
+        for (int64_t c = 0; c < width; ++c) y[c] += weight * value[c];
+      }
+    }
+  }
+}

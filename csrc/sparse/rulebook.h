@@ -1,0 +1,78 @@
+// Neighbour tables for the CPU: which input row meets which output row under each tap.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "sparse/window.h"
+
+namespace tcvn {
+
+// Active sites, strictly ascending. Site i owns row i of a feature matrix.
+using Sites = std::vector<Key>;
+
+// Throws InputError unless the keys are valid and strictly ascending.
+void check(const Sites& sites);
+
+// The distinct output sites of a strided window.
+void coarsen(const Sites& inputs, const Window& window, Sites& outputs);
+
+// Pairs of rows to read and to write. Without lists, pair i is row i of both.
+struct Pairs {
+  int64_t count = 0;
+  const int32_t* from = nullptr;
+  const int32_t* to = nullptr;
+};
+
+// Gradients and transposed convolutions follow the same pairs from outputs to inputs.
+enum class Direction { kForward, kReverse };
+
+// Lists only the neighbours that exist, about a third of a track's, grouped by tap so that each
+// group is one matrix product. Rebuilding one reuses its memory.
+class Rulebook {
+ public:
+  struct Group {
+    int tap;
+    int count;
+    int64_t begin;
+  };
+
+  // Outputs are taken this many at a time, so their rows stay in L2 from one tap to the next.
+  static constexpr int kBlock = 256;
+
+  void connect(const Sites& inputs, const Sites& outputs, const Window& window);
+
+  // One output for each image, which sees all of the image's sites. For pooling only: unlike a
+  // window's, these groups name an output more than once.
+  void connect_images(const Sites& inputs, int64_t images);
+
+  int taps() const { return taps_; }
+  const std::vector<Group>& groups() const { return groups_; }
+  const std::vector<int32_t>& inputs_per_output() const { return inputs_per_output_; }
+
+  int64_t rows_from(Direction direction) const {
+    return direction == Direction::kForward ? input_count_ : inputs_per_output_.size();
+  }
+  int64_t rows_to(Direction direction) const {
+    return direction == Direction::kForward ? inputs_per_output_.size() : input_count_;
+  }
+
+  Pairs pairs(const Group& group, Direction direction = Direction::kForward) const {
+    const int32_t* inputs = inputs_.data() + group.begin;
+    const int32_t* outputs = outputs_.data() + group.begin;
+    if (direction == Direction::kForward) return {group.count, inputs, outputs};
+    return {group.count, outputs, inputs};
+  }
+
+ private:
+  void reset(int64_t inputs, int64_t outputs, int taps);
+  void add_group(int tap, const int32_t* inputs, const int32_t* outputs, int count);
+
+  int taps_ = 0;
+  int64_t input_count_ = 0;
+  std::vector<Group> groups_;
+  std::vector<int32_t> inputs_, outputs_, inputs_per_output_;
+  std::vector<int32_t> found_inputs_, found_outputs_;  // one row of taps, for one block
+};
+
+}  // namespace tcvn

@@ -1,0 +1,68 @@
+// Scores slices and their prongs with a saved TransformerCVN.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tcvn/error.h"
+#include "tcvn/maps.h"
+
+namespace tcvn {
+
+enum class Precision {
+  kFloat32,
+  kInt8,  // 8-bit weights and 16-bit activations in the matrix products
+};
+
+// "float32" or "int8".
+Precision precision_named(const std::string& name);
+
+struct ClassNames {
+  std::vector<std::string> fine;
+  std::vector<std::string> coarse;
+};
+
+// A row-major table, with a row for each slice or for each prong.
+struct Table {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  std::vector<float> values;
+
+  const float* operator[](int64_t row) const { return values.data() + row * columns; }
+};
+
+struct Scores {
+  Table event;  // the coarse classes: numu CC, nue CC, NC, cosmic
+  Table event_fine;
+  Table prongs;         // the fine classes
+  Table prongs_coarse;  // renormalised, so they assume one of the coarse classes
+  Table event_embedding;
+  Table prong_embeddings;  // both have no columns unless asked for
+};
+
+// Immutable, so any number of threads can use one at once; copies share the weights. It starts
+// no threads. A slice's scores are the same, bit for bit, whatever else is in its batch.
+class Classifier {
+ public:
+  // Both throw ModelError.
+  explicit Classifier(const std::string& path, Precision precision = Precision::kFloat32);
+  static Classifier from_bytes(std::string_view bytes, Precision precision = Precision::kFloat32);
+
+  const MapShape& map_shape() const;
+  const ClassNames& event_classes() const;
+  const ClassNames& prong_classes() const;
+
+  // Scores every map given, blank ones too. Throws InputError.
+  Scores predict(const SliceBatch& batch, bool embeddings = false) const;
+
+ private:
+  struct Network;
+  explicit Classifier(std::shared_ptr<const Network> network) : network_(std::move(network)) {}
+
+  std::shared_ptr<const Network> network_;
+};
+
+}  // namespace tcvn

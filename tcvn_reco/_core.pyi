@@ -1,0 +1,96 @@
+"""The compiled core. It checks every shape, and releases the GIL while it computes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from tcvn_reco.maps import MapShape, SliceBatch
+
+_Array = NDArray[Any]
+_Window = tuple[tuple[int, int], tuple[int, int], tuple[int, int]]  # size, stride, dilation
+_Maps = tuple[_Array, _Array, _Array]  # offsets, pixels, values
+_Tables = tuple[_Array, _Array, _Array, _Array, _Array, _Array]  # the first fields of Scores
+
+COMPILER: str
+AXIS_BITS: int
+MAX_EXTENT: int
+MAX_IMAGES: int
+MODEL_FORMAT_VERSION: int
+
+def instruction_sets() -> list[str]: ...
+def instruction_set() -> str: ...
+def use_instruction_set(name: str, /) -> None: ...
+def padding(window: _Window, /) -> tuple[int, int]: ...
+def coarsen(keys: _Array, window: _Window, /) -> _Array: ...
+
+class Rulebook:
+    @staticmethod
+    def of_window(inputs: _Array, outputs: _Array, window: _Window, /) -> Rulebook: ...
+    @staticmethod
+    def of_images(inputs: _Array, images: int, /) -> Rulebook: ...
+
+class NormAct:
+    def __init__(
+        self,
+        mean: _Array,
+        variance: _Array,
+        weight: _Array,
+        bias: _Array,
+        slope: _Array,
+        epsilon: float,
+        from_batch: bool,
+        /,
+    ) -> None: ...
+    def forward(self, features: _Array, out: _Array, /) -> None: ...
+    def backward(
+        self, features: _Array, gradient: _Array, add_to_input: _Array, parameters: _Array, /
+    ) -> None: ...
+
+def moments(features: _Array, out: _Array, /) -> None: ...
+def convolve(
+    features: _Array,
+    weight: _Array,
+    bias: _Array | None,
+    rules: Rulebook | None,
+    transposed: bool,
+    norm: NormAct | None,
+    out: _Array,
+    /,
+) -> None: ...
+def convolve_backward(
+    features: _Array,
+    weight: _Array,
+    rules: Rulebook | None,
+    transposed: bool,
+    norm: NormAct | None,
+    gradient: _Array,
+    add_to_input: _Array | None,
+    flat_weight_gradient: _Array | None,
+    norm_gradients: _Array | None,
+    /,
+) -> None: ...
+def pool(features: _Array, rules: Rulebook, reduction: str, out: _Array, /) -> None: ...
+def pool_backward(
+    features: _Array,
+    rules: Rulebook,
+    reduction: str,
+    out: _Array,
+    gradient: _Array,
+    input_gradient: _Array,
+    /,
+) -> None: ...
+def sparsify(flat_maps: _Array, /) -> _Maps: ...
+def make_maps(
+    counts: Sequence[ArrayLike],
+    hits: Sequence[ArrayLike],
+    energy: ArrayLike,
+    associations: Sequence[ArrayLike],
+    shape: MapShape,
+    /,
+) -> tuple[_Maps, _Maps, _Array]: ...
+
+class Engine:
+    def __init__(self, model_file: bytes, precision: str, /) -> None: ...
+    def predict_dense(self, slices: Sequence[_Array], embeddings: bool, /) -> _Tables: ...
+    def predict_sparse(self, batch: SliceBatch, embeddings: bool, /) -> _Tables: ...

@@ -1,0 +1,129 @@
+"""Scoring through the C++ engine. Nothing here imports torch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tcvn_reco.errors import InputError
+from tcvn_reco.maps import SliceBatch, as_numbers
+from tcvn_reco.modelfile import ModelFile, ModelSource
+
+Probabilities = NDArray[np.float32]
+
+# Smaller shares of a batch would even out the threads' loads better, but reuse weights less.
+_SLICES_PER_SHARE = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Probabilities, with the classes in the order of `Classifier.info.event` and `.prong`.
+
+    For a batch the event arrays have a row for each slice, and the prong arrays hold all prongs,
+    slice after slice. `scores[i]` then gives one slice's.
+    """
+
+    event: Probabilities
+    """The coarse classes: νμ CC, νe CC, NC, cosmic."""
+    event_fine: Probabilities
+    prongs: Probabilities
+    """The fine classes."""
+    prongs_coarse: Probabilities
+    """e, μ, p, γ, π±. They sum to 1, so they assume one of the five."""
+    event_embedding: NDArray[np.float32]
+    """The encoder's output. Both embeddings have no columns unless asked for."""
+    prong_embeddings: NDArray[np.float32]
+    prong_counts: NDArray[np.int64]
+
+    def __getitem__(self, index: int) -> Scores:
+        if self.event.ndim == 1:
+            raise TypeError("these are already the scores of one slice")
+        count = self.prong_counts[index]
+        first = self.prong_counts[:index].sum()
+        prongs = slice(first, first + count)
+        return Scores(
+            self.event[index],
+            self.event_fine[index],
+            self.prongs[prongs],
+            self.prongs_coarse[prongs],
+            self.event_embedding[index],
+            self.prong_embeddings[prongs],
+            np.array([count]),
+        )
+
+
+class Classifier:
+    """A saved TransformerCVN, ready to score. Any number of threads may call one at once.
+
+    `model` is a path, or "demo". `threads` share the slices of a batch. `precision` is "float32",
+    or "int8" for 8-bit weights, which is faster and moves scores a little.
+    """
+
+    def __init__(self, model: ModelSource, threads: int = 1, precision: str = "float32") -> None:
+        if not isinstance(threads, int) or threads < 1:
+            raise InputError(f"threads must be a positive integer, got {threads!r}")
+        file = ModelFile.read(model, precision)
+        self.info = file.info
+        self.threads = threads
+        self.precision = precision
+        self._engine = file.engine
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Classifier, (self.info.path.resolve(), self.threads, self.precision)
+
+    def predict(
+        self, maps: ArrayLike | Sequence[ArrayLike] | SliceBatch, embeddings: bool = False
+    ) -> Scores:
+        """Score every map given, blank ones too.
+
+        One slice is an array (1 + prongs, views, rows, columns) of unscaled pixel values, its
+        own map first. A batch is a list of such arrays, or a `SliceBatch`. A slice's scores are
+        the same, bit for bit, in any batch and with any number of threads.
+        """
+        if isinstance(maps, SliceBatch):
+            for shape in (maps.slices.shape, maps.prongs.shape):
+                if tuple(shape) != self.info.map_shape:
+                    raise InputError(f"the model takes maps {self.info.map_shape}, got {shape}")
+            return self._predict_batch(maps, embeddings)
+        slices: Any = maps
+        if isinstance(maps, list | tuple):
+            if not maps or as_numbers(maps[0], "maps").ndim == 4:
+                return self._predict_batch([as_numbers(s, "maps") for s in maps], embeddings)
+        dense = as_numbers(slices, "maps")
+        if dense.ndim == 5:
+            return self._predict_batch(list(dense), embeddings)
+        return self._score([dense], embeddings)[0]
+
+    def _score(self, batch: SliceBatch | list[NDArray[Any]], embeddings: bool) -> Scores:
+        if isinstance(batch, SliceBatch):
+            tables = self._engine.predict_sparse(batch, embeddings)
+            return Scores(*tables, np.asarray(batch.prong_counts))
+        tables = self._engine.predict_dense(batch, embeddings)
+        return Scores(*tables, np.array([len(maps) - 1 for maps in batch], np.int64))
+
+    def _predict_batch(self, batch: SliceBatch | list[NDArray[Any]], embeddings: bool) -> Scores:
+        threads = min(self.threads, len(batch))
+        if threads <= 1:
+            return self._score(batch, embeddings)
+        shares = threads * max(1, len(batch) // (threads * _SLICES_PER_SHARE))
+        edges = np.linspace(0, len(batch), shares + 1).astype(int)
+
+        def score_share(first: int, end: int) -> Scores:
+            which = slice(first, end)
+            share = batch.take(which) if isinstance(batch, SliceBatch) else batch[which]
+            return self._score(share, embeddings)
+
+        try:
+            # The pool lives for this call only, so the process can still fork safely.
+            with ThreadPoolExecutor(threads) as pool:
+                parts = list(pool.map(score_share, edges[:-1], edges[1:]))
+        except (ValueError, IndexError):
+            # Only a check of the whole batch names the faulty map by its true position.
+            return self._score(batch, embeddings)
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Scores(*(np.concatenate(column) for column in columns))

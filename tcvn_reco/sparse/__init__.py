@@ -1,0 +1,32 @@
+"""Sparse 2D layers for PyTorch, on our own kernels. They know nothing of TransformerCVN."""
+
+from tcvn_reco._core import instruction_set, instruction_sets, use_instruction_set
+from tcvn_reco.sparse.backend import use_portable
+from tcvn_reco.sparse.dense_block import DenseBlock
+from tcvn_reco.sparse.layers import (
+    AvgPool2d,
+    BatchNormPReLU,
+    Conv2d,
+    ConvTranspose2d,
+    GlobalPool,
+    MaxPool2d,
+    Pointwise,
+)
+from tcvn_reco.sparse.tensor import Sites, SparseTensor
+
+__all__ = [
+    "AvgPool2d",
+    "BatchNormPReLU",
+    "Conv2d",
+    "ConvTranspose2d",
+    "DenseBlock",
+    "GlobalPool",
+    "MaxPool2d",
+    "Pointwise",
+    "Sites",
+    "SparseTensor",
+    "instruction_set",
+    "instruction_sets",
+    "use_instruction_set",
+    "use_portable",
+]

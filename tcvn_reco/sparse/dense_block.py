@@ -1,0 +1,157 @@
+"""DenseNet's block, in which every layer sees the outputs of all earlier ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from tcvn_reco import _core
+from tcvn_reco.sparse import native
+from tcvn_reco.sparse.backend import backend_for
+from tcvn_reco.sparse.layers import BatchNormPReLU, Conv2d, prepared
+from tcvn_reco.sparse.native import Array, as_array
+from tcvn_reco.sparse.tensor import Sites, SparseTensor
+
+
+class DenseLayer(nn.Sequential):
+    """Pairs of a norm and a convolution: an optional 1×1 bottleneck, then the window."""
+
+    def __init__(self, channels: int, growth: int, bottleneck: int | None, kernel: int) -> None:
+        super().__init__()
+        for width, size in [(bottleneck, 1), (growth, kernel)]:
+            if width is not None:
+                self.extend([BatchNormPReLU(channels), Conv2d(channels, width, size, bias=False)])
+                channels = width
+
+    def pairs(self) -> Iterator[tuple[BatchNormPReLU, Conv2d]]:
+        modules: Iterator[Any] = iter(self)
+        return zip(modules, modules, strict=True)
+
+
+class DenseBlock(nn.Module):
+    """Each layer appends `growth` channels.
+
+    On our kernels the block is one autograd node, which copies nothing to concatenate, measures
+    each channel's statistics once and stores no activation that is cheap to recompute. The
+    layers' own hooks then do not run; they do under `use_portable()`.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        layers: int,
+        growth: int,
+        bottleneck: int | None = None,
+        kernel_size: int = 3,
+    ) -> None:
+        super().__init__()
+        self.in_channels = in_channels
+        self.out_channels = in_channels + layers * growth
+        self.layers = nn.ModuleList(
+            DenseLayer(channels, growth, bottleneck, kernel_size)
+            for channels in range(in_channels, self.out_channels, growth)
+        )
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        parameters = [
+            parameter
+            for layer in self.dense_layers()
+            for norm, conv in layer.pairs()
+            for parameter in (conv.weight, norm.weight, norm.bias, norm.slope)
+        ]
+        if not parameters:
+            return x
+        features = prepared(x.features, parameters[0], self.in_channels)
+        if backend_for(features) is native:
+            return x.with_features(_FusedBlock.apply(features, self, x.sites, *parameters))
+        for layer in self.layers:
+            features = torch.cat([features, layer(x.with_features(features)).features], 1)
+        return x.with_features(features)
+
+    def dense_layers(self) -> list[DenseLayer]:
+        return cast("list[DenseLayer]", list(self.layers))
+
+
+class _Step(NamedTuple):
+    """One norm and convolution. Each end is a range of the block's columns, or None for the
+    layer's bottleneck."""
+
+    norm: _core.NormAct
+    rules: _core.Rulebook | None
+    reads: slice | None
+    writes: slice | None
+
+
+class _FusedBlock(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, block: DenseBlock, sites: Sites, *parameters: Tensor
+    ) -> Tensor:
+        rows, filled = features.shape
+        result = features.new_empty(rows, block.out_channels)
+        result[:, :filled] = features
+        columns = result.numpy()
+        moments = np.empty((2, block.out_channels), np.float32)
+        measured = 0
+        ctx.steps, bottlenecks = [], []
+        for layer in block.dense_layers():
+            pairs = list(layer.pairs())
+            if pairs[0][0].uses_batch(rows):
+                moments[:, measured:filled] = native.moments(columns[:, measured:filled])
+                measured = filled
+            reads: slice | None = slice(filled)
+            x: Array = columns[:, :filled]
+            for norm, conv in pairs:
+                folded = native.fold(norm, x, moments[:, reads] if reads else None)
+                if conv is pairs[-1][1]:
+                    writes = slice(filled, filled + conv.out_channels)
+                    out, filled = columns[:, writes], writes.stop
+                else:
+                    bottlenecks.append(features.new_empty(rows, conv.out_channels))
+                    writes, out = None, bottlenecks[-1].numpy()
+                rules = native.rules_of(sites, conv.window)
+                _core.convolve(x, as_array(conv.weight), None, rules, False, folded, out)
+                ctx.steps.append(_Step(folded, rules, reads, writes))
+                reads, x = None, out
+        ctx.save_for_backward(result, *parameters[::4], *bottlenecks)
+        ctx.in_channels = block.in_channels
+        return result
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        result, *saved = ctx.saved_tensors
+        weights, bottlenecks = saved[: len(ctx.steps)], saved[len(ctx.steps) :]
+        d_result = gradient.clone(memory_format=torch.contiguous_format)
+        columns, d_columns = as_array(result), d_result.numpy()
+        d_parameters: list[Tensor | None] = []
+        d_in = d_columns
+        for index in reversed(range(len(weights))):
+            step, weight = ctx.steps[index], weights[index]
+            d_out = d_columns[:, step.writes] if step.writes else d_in
+            if step.reads:
+                x, d_in = columns[:, step.reads], d_columns[:, step.reads]
+            else:
+                x = as_array(bottlenecks.pop())
+                d_in = gradient.new_zeros(x.shape).numpy()
+            needs_weight = ctx.needs_input_grad[3 + 4 * index]
+            d_weight = weight.new_empty(weight.shape) if needs_weight else None
+            d_norm = weight.new_empty(3, x.shape[1])
+            _core.convolve_backward(
+                x,
+                as_array(weight),
+                step.rules,
+                False,
+                step.norm,
+                d_out,
+                d_in,
+                None if d_weight is None else d_weight.numpy().reshape(1, -1),
+                d_norm.numpy(),
+            )
+            d_parameters[:0] = d_weight, *d_norm.unbind()
+        return d_result[:, : ctx.in_channels], None, None, *d_parameters

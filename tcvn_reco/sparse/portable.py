@@ -1,0 +1,129 @@
+"""The sparse operations on stock torch operators: any device, any float type, any order of
+gradient. No branch depends on the data, so a trace of them holds for every input.
+"""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from tcvn_reco.sparse.statistics import Normalisation
+from tcvn_reco.sparse.tensor import Sites, make_keys
+from tcvn_reco.sparse.window import Window
+
+
+def _coarsen(sites: Sites, window: Window) -> tuple[Sites, Tensor]:
+    """The output sites, and the one that stands for each input."""
+    rows, columns = window.stride
+    keys = make_keys(sites.images, sites.rows // rows, sites.columns // columns)
+    distinct, parents = torch.unique(keys, return_inverse=True)
+    return sites.coarse(distinct, window), parents
+
+
+def output_sites(sites: Sites, window: Window) -> Sites:
+    return sites.cached(_coarsen, window)[0] if window.strided else sites
+
+
+def _pairs(sites: Sites, window: Window) -> tuple[Tensor, Tensor, Tensor]:
+    """The input, output and tap of every neighbour that exists, ordered by output."""
+    outputs = output_sites(sites, window)
+    centres = outputs.keys
+    if window.strided:
+        rows, columns = window.stride
+        centres = make_keys(outputs.images, outputs.rows * rows, outputs.columns * columns)
+    rows_at, columns_at = (
+        torch.arange(size, device=centres.device) * dilation - padding
+        for size, dilation, padding in zip(
+            window.size, window.dilation, window.padding, strict=True
+        )
+    )
+    wanted = centres[:, None] + make_keys(0, rows_at[:, None], columns_at).flatten()
+    found = torch.searchsorted(sites.keys, wanted)
+    # What lies beyond the last site is compared with a key that no window reaches.
+    padded = torch.cat([sites.keys, sites.keys.new_full((1,), torch.iinfo(torch.int64).max)])
+    output, tap = (padded.take(found) == wanted).nonzero().unbind(1)
+    return found[output, tap], output, tap
+
+
+def _table(sites: Sites, window: Window, transposed: bool) -> Tensor:
+    """For each row to write and each tap, 1 + the row to read; 0 where there is none."""
+    source, target, tap = _directed(sites, window, transposed)
+    rows = (sites if transposed else output_sites(sites, window)).keys.size(0)
+    return source.new_zeros(rows * window.taps).scatter_(0, target * window.taps + tap, source + 1)
+
+
+def _directed(sites: Sites, window: Window, transposed: bool) -> tuple[Tensor, Tensor, Tensor]:
+    inputs, outputs, tap = sites.cached(_pairs, window)
+    return (outputs, inputs, tap) if transposed else (inputs, outputs, tap)
+
+
+def _bags(sites: Sites, window: Window) -> tuple[Tensor, Tensor]:
+    """Each pair's row among the products of every input with every tap, and each output's first."""
+    inputs, outputs, tap = sites.cached(_pairs, window)
+    every = torch.arange(output_sites(sites, window).keys.size(0), device=inputs.device)
+    return inputs * window.taps + tap, torch.searchsorted(outputs.contiguous(), every)
+
+
+def convolve(
+    features: Tensor,
+    sites: Sites,
+    window: Window,
+    weight: Tensor,
+    bias: Tensor | None,
+    transposed: bool = False,
+) -> Tensor:
+    """`sites` are the window's inputs; a transposed convolution writes to them."""
+    inputs, outputs = (int(extent) for extent in weight.shape[2:])
+    if window.pointwise:
+        out = features @ weight.view(inputs, outputs)
+    elif outputs < inputs and not (transposed or window.strided or torch.is_grad_enabled()):
+        # Multiplying first moves the narrower rows. Its backward pass is the slower one.
+        products = features @ weight.permute(2, 0, 1, 3).reshape(inputs, -1)
+        rows, firsts = sites.cached(_bags, window)
+        out = F.embedding_bag(rows, products.view(-1, outputs), firsts, mode="sum")
+    else:
+        table = sites.cached(_table, window, transposed)
+        gathered = F.pad(features, (0, 0, 1, 0)).index_select(0, table)
+        out = gathered.view(-1, window.taps * inputs) @ weight.reshape(-1, outputs)
+    return out if bias is None else out + bias
+
+
+def _reduce(features: Tensor, targets: Tensor, rows: int, reduction: str) -> Tensor:
+    out = features.new_zeros(rows, features.size(1))
+    if reduction == "sum":
+        return out.index_add_(0, targets, features)
+    counts = targets.new_zeros(rows).index_add_(0, targets, torch.ones_like(targets))[:, None]
+    if reduction == "mean":
+        return out.index_add_(0, targets, features) / counts.clamp(min=1)
+    index = targets[:, None].expand_as(features)
+    largest = out.fill_(-torch.inf).scatter_reduce(0, index, features, "amax")
+    return largest.masked_fill(counts == 0, 0)
+
+
+def pool(features: Tensor, sites: Sites, window: Window, reduction: str) -> Tensor:
+    if window.strided and window.size == window.stride:
+        targets = sites.cached(_coarsen, window)[1]
+    else:
+        inputs, targets, _ = sites.cached(_pairs, window)
+        features = features.index_select(0, inputs)
+    return _reduce(features, targets, output_sites(sites, window).keys.size(0), reduction)
+
+
+def pool_images(features: Tensor, sites: Sites, reduction: str) -> Tensor:
+    return _reduce(features, sites.images, sites.batch_size, reduction)
+
+
+def norm_act(features: Tensor, norm: Normalisation) -> Tensor:
+    normalised = torch.batch_norm(
+        features,
+        norm.weight,
+        norm.bias,
+        norm.running_mean,
+        norm.running_var,
+        norm.uses_batch(features.size(0)),
+        norm.momentum,
+        norm.eps,
+        False,
+    )
+    return torch.prelu(normalised, norm.slope.to(normalised.dtype))

@@ -1,0 +1,154 @@
+"""A batch of sparse images: their active sites, and a row of features for each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from tcvn_reco._core import AXIS_BITS, MAX_EXTENT, MAX_IMAGES
+from tcvn_reco.errors import InputError
+from tcvn_reco.sparse.window import Pair, Window
+
+T = TypeVar("T")
+
+AXIS = 1 << AXIS_BITS
+
+
+def make_keys(image: Tensor | int, row: Tensor, column: Tensor) -> Tensor:
+    """One int64 a site, which sorts by image, row and column."""
+    return (image * AXIS + row) * AXIS + column
+
+
+class Sites:
+    """Active sites, as strictly ascending keys.
+
+    Neighbour tables are cached here under the window that they are for. So layers share them
+    without being told to, and they are freed with the last tensor on these sites.
+    """
+
+    def __init__(self, keys: Tensor, batch_size: int, shape: Pair) -> None:
+        self.keys = keys
+        self.batch_size = batch_size
+        self.shape = shape
+        self._cache: dict[Hashable, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sites, (self.keys, self.batch_size, self.shape)
+
+    @property
+    def images(self) -> Tensor:
+        return self.keys >> 2 * AXIS_BITS
+
+    @property
+    def rows(self) -> Tensor:
+        return self.keys >> AXIS_BITS & AXIS - 1
+
+    @property
+    def columns(self) -> Tensor:
+        return self.keys & AXIS - 1
+
+    def cached(self, build: Callable[..., T], *arguments: Hashable) -> T:
+        """`build(self, *arguments)`, computed once."""
+        # Autograd cannot use tensors that were made in inference mode.
+        key = (build, arguments, torch.is_inference_mode_enabled())
+        if key not in self._cache:
+            self._cache[key] = build(self, *arguments)
+        return self._cache[key]
+
+    def coarse(self, keys: Tensor, window: Window) -> Sites:
+        """The sites `keys` on the grid that the window's stride leaves."""
+        rows, columns = (-(-n // step) for n, step in zip(self.shape, window.stride, strict=True))
+        return Sites(keys, self.batch_size, (rows, columns))
+
+
+@dataclass(frozen=True, eq=False)
+class SparseTensor:
+    """Row `i` of `features` belongs to site `i`. Sites are ordered by image, row and column."""
+
+    features: Tensor
+    sites: Sites
+
+    def __post_init__(self) -> None:
+        if torch.jit.is_tracing():
+            return
+        features, keys = self.features, self.sites.keys
+        if features.dim() != 2 or len(features) != len(keys) or not features.is_floating_point():
+            raise InputError(
+                f"expected floating-point features of shape ({len(keys)}, channels), got "
+                f"{features.dtype} {tuple(features.shape)}"
+            )
+        if features.device != keys.device:
+            raise InputError(f"the features are on {features.device}, the sites on {keys.device}")
+
+    @classmethod
+    def from_coordinates(
+        cls, coordinates: Tensor, features: Tensor, batch_size: int, shape: Pair
+    ) -> SparseTensor:
+        """From rows of (image, row, column), in any order. A repeated site is an error."""
+        limits = _checked_limits(batch_size, shape)
+        if coordinates.is_floating_point() or coordinates.shape != (len(features), 3):
+            raise InputError(
+                f"expected integer coordinates of shape ({len(features)}, 3), got "
+                f"{coordinates.dtype} {tuple(coordinates.shape)}"
+            )
+        where = coordinates.to(features.device, torch.int64)
+        outside = ((where < 0) | (where >= where.new_tensor(limits))).any(1).nonzero()
+        if len(outside):
+            row = int(outside[0])
+            raise InputError(
+                f"row {row} of the coordinates is {where[row].tolist()}; image, row and column "
+                f"must be at least 0 and below {limits}"
+            )
+        keys, order = make_keys(*where.unbind(1)).sort()
+        repeated = order[1:][keys[1:] == keys[:-1]]
+        if len(repeated):
+            raise InputError(f"the coordinate {where[repeated[0]].tolist()} is given twice")
+        return cls(features.index_select(0, order), Sites(keys, batch_size, shape))
+
+    @classmethod
+    def from_dense(cls, images: Tensor) -> SparseTensor:
+        """From (batch, channels, rows, columns). A site is active where any channel is not 0."""
+        if images.dim() != 4:
+            raise InputError(f"expected (batch, channels, rows, columns), got {images.shape}")
+        batch_size, *shape = _checked_limits(len(images), (images.size(2), images.size(3)))
+        image, row, column = (images != 0).any(1).nonzero().unbind(1)
+        sites = Sites(make_keys(image, row, column), batch_size, (shape[0], shape[1]))
+        return cls(images[image, :, row, column], sites)
+
+    @property
+    def coordinates(self) -> Tensor:
+        return torch.stack([self.sites.images, self.sites.rows, self.sites.columns], 1)
+
+    def with_features(self, features: Tensor) -> SparseTensor:
+        return SparseTensor(features, self.sites)
+
+    def to(self, *args: Any, **kwargs: Any) -> SparseTensor:
+        """As `Tensor.to`. The sites follow the features to their device."""
+        features, sites = self.features.to(*args, **kwargs), self.sites
+        if features.device != sites.keys.device:
+            sites = Sites(sites.keys.to(features.device), sites.batch_size, sites.shape)
+        return SparseTensor(features, sites)
+
+    def to_dense(self) -> Tensor:
+        sites = self.sites
+        dense = self.features.new_zeros(sites.batch_size, self.features.size(1), *sites.shape)
+        dense[sites.images, :, sites.rows, sites.columns] = self.features
+        return dense
+
+    def __add__(self, other: SparseTensor) -> SparseTensor:
+        if self.sites is not other.sites and not torch.equal(self.sites.keys, other.sites.keys):
+            raise InputError("only sparse tensors on the same sites can be added")
+        return self.with_features(self.features + other.features)
+
+
+def _checked_limits(batch_size: int, shape: Pair) -> tuple[int, int, int]:
+    if not (0 <= batch_size <= MAX_IMAGES and 0 < min(shape) <= max(shape) <= MAX_EXTENT):
+        raise InputError(
+            f"expected at most {MAX_IMAGES} images, of 1-{MAX_EXTENT} rows and columns; got "
+            f"{batch_size} of {tuple(shape)}"
+        )
+    return batch_size, *shape
