@@ -91,9 +91,8 @@ class Classifier:
                     raise InputError(f"the model takes maps {self.info.map_shape}, got {shape}")
             return self._predict_batch(maps, embeddings)
         slices: Any = maps
-        if isinstance(maps, list | tuple):
-            if not maps or as_numbers(maps[0], "maps").ndim == 4:
-                return self._predict_batch([as_numbers(s, "maps") for s in maps], embeddings)
+        if isinstance(maps, list | tuple) and (not maps or as_numbers(maps[0], "maps").ndim == 4):
+            return self._predict_batch([as_numbers(s, "maps") for s in maps], embeddings)
         dense = as_numbers(slices, "maps")
         if dense.ndim == 5:
             return self._predict_batch(list(dense), embeddings)

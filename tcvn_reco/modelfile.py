@@ -60,7 +60,7 @@ class ModelFile:
         try:
             text = _description_of(path)
             contents = path.read_bytes()
-            engine = _core.Engine(contents, precision)
+            engine = _core.Engine.load(contents, precision)
             return cls(_info(path, json.loads(text), contents), engine, contents)
         except (ModelError, OSError) as error:
             raise ModelError(f"{path}: {error}") from None
@@ -94,7 +94,7 @@ def serialise(description: Mapping[str, Any], tensors: Mapping[str, NDArray[np.f
         checksum = zlib.crc32(tensor.data, checksum)
     stored = {**packed, _CHECKSUM: np.array([checksum], np.uint32).view(np.int32)}
     contents = safetensors.numpy.save(stored, {_KEY: text})
-    _core.Engine(contents, "float32")
+    _core.Engine.load(contents, "float32")
     return contents
 
 

@@ -13,7 +13,7 @@ settings.register_profile(
     deadline=None,
     max_examples=40,
     database=None,
-    suppress_health_check=[HealthCheck.too_slow],
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
 

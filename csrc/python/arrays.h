@@ -24,6 +24,15 @@ constexpr int64_t kAny = -1;
 void bind_sparse(py::module_& module);
 void bind_engine(py::module_& module);
 
+// A class whose objects come only from its static methods. Through `__new__`, Python could
+// otherwise get hold of one that was never constructed.
+template <class T>
+py::class_<T> sealed_class(py::module_& module, const char* name) {
+  const py::custom_type_setup forbid_new(
+      [](PyHeapTypeObject* type) { type->ht_type.tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION; });
+  return {module, name, py::is_final(), forbid_new};
+}
+
 // A float32 matrix, in place.
 inline ConstMatrix matrix(const py::array& array, const char* name, int64_t rows = kAny,
                           int64_t columns = kAny) {

@@ -132,12 +132,13 @@ void bind_engine(py::module_& module) {
   module.attr("MODEL_FORMAT_VERSION") = kModelFormatVersion;
   module.def("sparsify", sparsify);
   module.def("make_maps", make_maps);
-  py::class_<Classifier>(module, "Engine", py::is_final())
-      .def(py::init([](const py::bytes& file, const std::string& precision) {
-        const std::string_view bytes = file;
-        const py::gil_scoped_release unlocked;
-        return Classifier::from_bytes(bytes, precision_named(precision));
-      }))
+  sealed_class<Classifier>(module, "Engine")
+      .def_static("load",
+                  [](const py::bytes& file, const std::string& precision) {
+                    const std::string_view bytes = file;
+                    const py::gil_scoped_release unlocked;
+                    return Classifier::from_bytes(bytes, precision_named(precision));
+                  })
       .def("predict_dense", predict_dense)
       .def("predict_sparse", predict_sparse);
 }

@@ -97,7 +97,7 @@ void bind_geometry(py::module_& module) {
     coarsen(to_sites(keys), to_window(window), outputs);
     return to_array(outputs);
   });
-  py::class_<Rulebook>(module, "Rulebook", py::is_final())
+  sealed_class<Rulebook>(module, "Rulebook")
       .def_static("of_window",
                   [](const py::array& inputs, const py::array& outputs, const WindowTuple& window) {
                     Rulebook rules;
@@ -119,17 +119,19 @@ void bind_norm(py::module_& module) {
     const py::gil_scoped_release unlocked;
     moments(active_kernels(), in, out[0], out[1]);
   });
-  py::class_<NormAct>(module, "NormAct", py::is_final())
-      .def(py::init([](const Floats& mean, const Floats& variance, const Floats& weight,
-                       const Floats& bias, const Floats& slope, float epsilon, bool from_batch) {
-        const int64_t channels = weight.size();
-        const auto data = [&](const Floats& a) {
-          return vector_data(a, "a norm's parameter", channels);
-        };
-        return NormAct(channels,
-                       {data(mean), data(variance), data(weight), data(bias), data(slope)}, epsilon,
-                       from_batch);
-      }))
+  sealed_class<NormAct>(module, "NormAct")
+      .def_static("fold",
+                  [](const Floats& mean, const Floats& variance, const Floats& weight,
+                     const Floats& bias, const Floats& slope, float epsilon, bool from_batch) {
+                    const int64_t channels = weight.size();
+                    const auto data = [&](const Floats& a) {
+                      return vector_data(a, "a norm's parameter", channels);
+                    };
+                    return NormAct(
+                        channels,
+                        {data(mean), data(variance), data(weight), data(bias), data(slope)},
+                        epsilon, from_batch);
+                  })
       .def("forward",
            [](const NormAct& norm, const py::array& features, const py::array& result) {
              const ConstMatrix in = matrix(features, "the input", kAny, norm.channels());

@@ -87,7 +87,7 @@ def fold(norm: Normalisation, features: Array, known: Array | None = None) -> _c
     else:
         mean, variance = as_array(norm.running_mean), as_array(norm.running_var)
     learned = (as_array(norm.weight), as_array(norm.bias), as_array(norm.slope))
-    return _core.NormAct(mean, variance, *learned, norm.eps, from_batch)
+    return _core.NormAct.fold(mean, variance, *learned, norm.eps, from_batch)
 
 
 class _Convolve(torch.autograd.Function):
