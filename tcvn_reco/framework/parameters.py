@@ -23,6 +23,7 @@ class Parameters(BaseModel):
         extra="forbid",
         coerce_numbers_to_str=True,
         protected_namespaces=(),
+        validate_default=True,
         defer_build=True,  # most tables are not used by most jobs, and start-up time matters
     )
 

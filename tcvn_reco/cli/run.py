@@ -1,0 +1,243 @@
+"""`tcvn run`: art's command line."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tcvn_reco.errors import Error
+
+if TYPE_CHECKING:
+    from tcvn_reco.framework import Job
+    from tcvn_reco.framework.event_loop import Progress
+    from tcvn_reco.production import Production
+    from tcvn_reco.production.clusters import Connect
+
+_UNPARSABLE_COMMAND_LINE = 88
+_ABORTED = 130
+_COUNT = click.IntRange(min=0)
+
+
+class _ArtCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            # A bare name is an input too, so this keeps `-s a b -s c` in the order typed.
+            return super().parse_args(ctx, [arg for arg in args if arg not in ("-s", "--source")])
+        except click.UsageError as error:
+            error.show()
+            ctx.exit(_UNPARSABLE_COMMAND_LINE)
+
+
+def _option(*names: str, help: str, **settings: Any) -> Callable[[Any], Any]:
+    return click.option(*names, help=help, is_flag=not settings or None, **settings)
+
+
+@click.command("run", cls=_ArtCommand)
+@click.argument("files", nargs=-1)
+@_option("-c", "--config", default="tcvn_reco.fcl", metavar="FILE", help="The job; tcvn_reco.fcl.")
+@_option("-s", "--source", multiple=True, metavar="FILE", help="An input; so is any bare name.")
+@_option("-S", "--source-list", multiple=True, metavar="LIST", help="Inputs, one a line.")
+@_option("-o", "--output", multiple=True, metavar="[LABEL:]FILE", help="An output's file.")
+@_option("--no-output", help="Remove the job's outputs.")
+@_option("-T", "--TFileName", "histogram_file", metavar="FILE", help="The histogram file.")
+@_option("--model", multiple=True, metavar="[LABEL:]MODEL", help="A model file, or demo.")
+@_option("--precision", multiple=True, metavar="[LABEL:]P", help="float32 (default) or int8.")
+@_option("-n", "--nevts", type=click.IntRange(min=-1), help="Records to read; -1 is all.")
+@_option("--nskip", type=_COUNT, help="Records to skip first.")
+@_option("--process-name", metavar="NAME", help="The name of this process.")
+@_option("--nthreads", type=_COUNT, help="Threads in each process; 1 by default, 0 is all cores.")
+@_option("--timing", help="Report the time that each module takes.")
+@_option("-j", "--jobs", type=_COUNT, help="A production: worker processes; 0 is all cores.")
+@_option("--resume", help="A production that skips the outputs that are finished.")
+@_option("--scheduler", metavar="ADDRESS", help="A production on a running Dask scheduler.")
+@_option("--batch", type=click.Choice(["htcondor", "slurm"]), help="A production of -j batch jobs.")
+@_option("--batch-option", multiple=True, metavar="NAME=VALUE", help="For dask-jobqueue.")
+@_option("--listen", metavar="HOST", help="Where batch jobs reach this machine.")
+@_option("--print-batch-script", help="Print what --batch would submit, and exit.")
+@_option("--debug-config", metavar="FILE", help="Write the final configuration, and exit.")
+@_option("--validate-config", metavar="FILE", help="Also construct every module, and exit.")
+@_option("--config-out", metavar="FILE", help="Write the final configuration, and run.")
+@_option("--print-available-modules", help="List the module types, and exit.")
+@_option("--print-available-services", help="List the services, and exit.")
+@_option(
+    "--print-description", multiple=True, metavar="NAME", help="Describe parameters, and exit."
+)
+def command(**values: Any) -> None:
+    """Run a job: score, select and write slices."""
+    options = SimpleNamespace(**values)
+    if _inform(options):
+        return
+    status = 0
+    try:
+        _run(options)
+    except (Error, OSError) as error:
+        if isinstance(error, BrokenPipeError):
+            raise
+        click.echo(f"Error: {error}", err=True)
+        status = getattr(error, "exit_code", 1)
+    except KeyboardInterrupt:
+        status = _ABORTED
+    if status or not (options.debug_config or options.validate_config):
+        click.echo(f"tcvn has completed and will exit with status {status}.")
+    sys.exit(status)
+
+
+def _inform(options: SimpleNamespace) -> bool:
+    """Answer an option that needs no job, if one was given."""
+    from tcvn_reco.framework import catalogue
+
+    if options.print_available_modules:
+        text = catalogue.list_modules()
+    elif options.print_available_services:
+        text = catalogue.list_services()
+    elif options.print_description:
+        text = catalogue.describe_matching([*options.print_description, *options.files])
+    elif options.print_batch_script:
+        text = _batch_script(options)
+    else:
+        return False
+    click.echo(text)
+    return True
+
+
+def _run(options: SimpleNamespace) -> None:
+    from tcvn_reco.framework import Job
+    from tcvn_reco.framework.options import write_configuration
+
+    _check_combinations(options)
+    config = _configuration(options)
+    for path in filter(None, (options.debug_config, options.validate_config, options.config_out)):
+        write_configuration(config, path)
+    if options.debug_config:
+        return
+    job = Job(config)
+    if options.validate_config:
+        click.echo("The configuration is valid.", err=True)
+    elif _is_production(options, job):
+        from tcvn_reco.production import Production
+
+        production, connect = Production(job, resume=options.resume), _cluster(options, job)
+        with _reporting(production, "files") as progress:
+            production.run(connect, progress)
+    else:
+        with _reporting(job, "slices") as progress:
+            job.run(progress)
+
+
+def _check_combinations(options: SimpleNamespace) -> None:
+    from tcvn_reco.framework.errors import BadOptions
+
+    faults = {
+        "-s and -S exclude each other": options.source_list and (options.source or options.files),
+        "--scheduler has its own workers; leave out -j and --batch": options.scheduler
+        and (options.batch or options.jobs is not None),
+        "--batch needs -j, the number of batch jobs": options.batch and not options.jobs,
+        "--batch needs --listen HOST, a name of this machine that the batch nodes can reach": (
+            options.batch and not options.listen
+        ),
+        "--listen and --batch-option need --batch": not options.batch
+        and (options.listen or options.batch_option),
+        "--debug-config and --validate-config exclude each other": options.debug_config
+        and options.validate_config,
+    }
+    for message, applies in faults.items():
+        if applies:
+            raise BadOptions(message)
+
+
+def _configuration(options: SimpleNamespace) -> dict[str, Any]:
+    from tcvn_reco.framework.layout import table_in
+    from tcvn_reco.framework.options import configure, read_file_list
+
+    listed = [name for path in options.source_list for name in read_file_list(path)]
+    config = configure(
+        options.config,
+        inputs=[*options.source, *options.files, *listed],
+        outputs=options.output,
+        no_output=options.no_output,
+        histogram_file=options.histogram_file,
+        model=options.model,
+        precision=options.precision,
+        max_records=options.nevts,
+        skip_records=options.nskip,
+        process_name=options.process_name,
+        threads=options.nthreads,
+    )
+    if options.timing:
+        table_in(config, "services.TimeTracker")
+    return config
+
+
+def _is_production(options: SimpleNamespace, job: Job) -> bool:
+    if options.resume or options.scheduler or options.batch or options.jobs not in (None, 1):
+        return True
+    if options.jobs is None:
+        return False
+    from tcvn_reco.production import obstacle_to_production
+
+    return not obstacle_to_production(job)  # -j 1 is art's default, and must suit any job
+
+
+def _cluster(options: SimpleNamespace, job: Job) -> Connect | None:
+    from tcvn_reco.framework.services import usable_cores
+    from tcvn_reco.production import clusters
+
+    if options.scheduler:
+        return clusters.existing(options.scheduler)
+    if options.batch:
+        threads, settings = job.services.scheduler.threads, _batch_options(options)
+        return clusters.batch(options.batch, options.jobs, options.listen, threads, settings)
+    return None if options.jobs in (None, 1) else clusters.local(options.jobs or usable_cores())
+
+
+def _batch_script(options: SimpleNamespace) -> str:
+    from tcvn_reco.framework.errors import BadOptions
+    from tcvn_reco.production import clusters
+
+    if not options.batch:
+        raise BadOptions("--print-batch-script needs --batch")
+    listen, threads = options.listen or clusters.LOOPBACK, options.nthreads or 1
+    return clusters.batch_script(options.batch, listen, threads, _batch_options(options))
+
+
+def _batch_options(options: SimpleNamespace) -> dict[str, Any]:
+    from tcvn_reco.production.clusters import parse_option
+
+    return dict(map(parse_option, options.batch_option))
+
+
+@contextmanager
+def _reporting(work: Job | Production, unit: str) -> Iterator[Progress | None]:
+    """Show a bar on a terminal, and then the report, unless the work failed before it began."""
+    succeeded = False
+    try:
+        with _progress_bar(unit) if sys.stderr.isatty() else nullcontext() as progress:
+            yield progress
+        succeeded = True
+    finally:
+        if succeeded or work.report.records or work.report.counted:
+            click.echo(f"{work.report}\n")
+
+
+@contextmanager
+def _progress_bar(unit: str) -> Iterator[Progress]:
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), unit
+    console = Console(stderr=True)
+    with progress.Progress(
+        *columns,
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

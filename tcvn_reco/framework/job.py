@@ -1,0 +1,145 @@
+"""A job: its modules, built from a configuration, ready to run on files or on arrays."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tcvn_reco.framework.collect import Collector
+from tcvn_reco.framework.errors import (
+    BadOptions,
+    Configuration,
+    FileOpenError,
+    ServiceNotFound,
+    setting_up,
+)
+from tcvn_reco.framework.event_loop import EventLoop, Progress
+from tcvn_reco.framework.file_names import FileName
+from tcvn_reco.framework.inputs import Input
+from tcvn_reco.framework.layout import HOMES, Entry, Layout, table_at
+from tcvn_reco.framework.module import Context, Module, Output, Source
+from tcvn_reco.framework.options import configure
+from tcvn_reco.framework.output_files import HISTOGRAM_FILE, OutputFiles
+from tcvn_reco.framework.parameters import validate
+from tcvn_reco.framework.plan import Part, choose_parts, choose_targets
+from tcvn_reco.framework.plugins import Plugins, declaration
+from tcvn_reco.framework.provenance import Process
+from tcvn_reco.framework.report import Report
+from tcvn_reco.framework.schedule import Schedule
+from tcvn_reco.framework.services import Services
+
+
+class Job:
+    """Built from a job file or a mapping of the same shape, with the options of `configure`.
+
+    Construction checks the settings and makes every module. `module_path` replaces the search
+    path for modules, and relative file names start at `directory`.
+    """
+
+    def __init__(
+        self,
+        job: str | os.PathLike[str] | Mapping[str, Any],
+        *,
+        module_path: Sequence[str | os.PathLike[str]] | None = None,
+        directory: str | os.PathLike[str] = ".",
+        **options: Any,
+    ) -> None:
+        self.plugins, self.directory = Plugins(module_path), Path(directory)
+        self.config = configure(job, plugins=self.plugins, **options)
+        layout = Layout(self.config)
+        self.services = validate(Services, table_at(self.config, "services"), "services")
+
+        # Every setting is checked before any module is made, since that can take a while.
+        entries = [layout.source, *layout.modules.values()]
+        typed = [(entry.label, *self._typed(entry)) for entry in entries]
+        threads, item = self.services.scheduler.threads, typed[0][1].item
+        context = Context(layout.process_name, threads, self.directory, item)
+        source, *modules = [_construct(*each, context) for each in typed]
+        self.source: Source = source
+        self.modules: dict[str, Module] = {module.label: module for module in modules}
+
+        self._schedule = Schedule(layout, self.modules, self.services.scheduler)
+        self.file_names = self._file_names(layout.process_name)
+        self.provenance = Process(layout, self.source, self._schedule, self.services)
+        self._warnings = [*layout.warnings, *self._schedule.warnings]
+        self.report = self.new_report()
+        """That of the latest run, even if it failed."""
+
+    @property
+    def inputs(self) -> list[Path]:
+        if not self.source.config.fileNames:
+            raise BadOptions("no input: give -s FILE or -S LIST, or set source.fileNames")
+        return [self.directory / name for name in self.source.config.fileNames]
+
+    def run(self, progress: Progress | None = None) -> Report:
+        """Read the input files and write the outputs."""
+        self.report = self.new_report()
+        with self.report.measuring():
+            parts = self._parts([self._open(path) for path in self.inputs])
+            with setting_up("", FileOpenError):
+                targets = choose_targets(self.file_names, parts, self.directory)
+            files = OutputFiles(targets, self._schedule, self.provenance, self.report)
+            self._loop(parts, files).run(progress)
+        return self.report
+
+    def process(self, arrays: Any) -> Any:
+        """Run on columns in memory, and return the products as an awkward array of records.
+
+        Nothing is written. A product is None for records that did not reach its producer.
+        """
+        self.report = self.new_report()
+        with self.report.measuring():
+            input_ = self.source.wrap(arrays)
+            self._schedule.check(input_)
+            collector = Collector(self._schedule, self.provenance, self.report)
+            self._loop(self._parts([input_]), collector).run()
+        return collector.result()
+
+    def new_report(self) -> Report:
+        report = Report(self.services.scheduler.wantSummary, self.services.TimeTracker is not None)
+        report.warn(*self._warnings, *(n for m in self.modules.values() for n in m.notes))
+        return report
+
+    def _typed(self, entry: Entry) -> tuple[Any, Any]:
+        table = dict(entry.table)
+        with setting_up(entry.where):
+            cls = self.plugins.find(table.pop("module_type"))
+            if cls.kind != entry.kind:
+                home = HOMES.get(cls.kind, cls.kind)
+                raise Configuration(f"{cls.__name__} is no {entry.kind}; it belongs in {home}")
+        with setting_up(""):
+            return cls, validate(declaration(cls), table, entry.where)
+
+    def _file_names(self, process_name: str) -> list[FileName]:
+        outputs = {label: m for label, m in self.modules.items() if isinstance(m, Output)}
+        patterns = {label: output.config.fileName for label, output in outputs.items()}
+        if self.services.TFileService:
+            patterns[HISTOGRAM_FILE] = self.services.TFileService.fileName
+        elif booker := next((m for m in self.modules.values() if m.histograms), None):
+            raise ServiceNotFound(
+                f"{booker} books histograms; name a file for them with -T, or with "
+                "services.TFileService.fileName"
+            )
+        return [FileName(pattern, label, process_name) for label, pattern in patterns.items()]
+
+    def _open(self, path: Path) -> Input:
+        with setting_up("", FileOpenError):
+            input_ = self.source.open(path)
+        try:
+            self._schedule.check(input_)
+        finally:
+            input_.close()  # a job may have more inputs than a process may have open files
+        return input_
+
+    def _parts(self, inputs: list[Input]) -> list[Part]:
+        return choose_parts(inputs, self.source.config.skipEvents, self.source.config.maxEvents)
+
+    def _loop(self, parts: list[Part], files: OutputFiles) -> EventLoop:
+        return EventLoop(self.source, self._schedule, parts, files, self.report)
+
+
+def _construct(label: str, cls: type[Module], config: Any, context: Context) -> Any:
+    with setting_up(f'{cls.kind} "{label}" ({cls.__name__})'):
+        return cls(label, config, context)

@@ -1,0 +1,194 @@
+"""Apply options, from the command line or from Python, to a job's configuration."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tcvn_reco import fhicl, jobfiles
+from tcvn_reco.framework.errors import BadJobFile, BadOptions, did_you_mean, setting_up
+from tcvn_reco.framework.file_names import refuse_clashes
+from tcvn_reco.framework.layout import HOMES, Layout, table_at, table_in
+from tcvn_reco.framework.plugins import Plugins
+
+Name = str | os.PathLike[str]
+Names = Name | Sequence[Name]
+
+DEFAULT_OUTPUT = "RootOutput"
+
+
+def configure(
+    job: Name | Mapping[str, Any],
+    *,
+    inputs: Names = (),
+    outputs: Names = (),
+    no_output: bool = False,
+    histogram_file: Name | None = None,
+    model: Names = (),
+    precision: Names = (),
+    max_records: int | None = None,
+    skip_records: int | None = None,
+    process_name: str | None = None,
+    threads: int | None = None,
+    plugins: Plugins | None = None,
+) -> dict[str, Any]:
+    """A new configuration: that of a job file or a mapping, with what the options change.
+
+    An output, a model or a precision may be written `label:VALUE`. The first two must be, if
+    the job has several modules that take one.
+    """
+    config = _copied(job if isinstance(job, Mapping) else _load(job))
+    settings = {
+        "process_name": process_name,
+        "source.fileNames": _listed(inputs) or None,
+        "source.maxEvents": max_records,
+        "source.skipEvents": skip_records,
+        "services.scheduler.num_threads": threads,
+        "services.TFileService.fileName": histogram_file and os.fspath(histogram_file),
+    }
+    for path, value in settings.items():
+        if value is not None:
+            table, _, name = path.rpartition(".")
+            (table_in(config, table) if table else config)[name] = value
+
+    if no_output and outputs:
+        raise BadOptions("-o and --no-output exclude each other")
+    if no_output:
+        _remove_outputs(config)
+    if outputs:
+        _name_outputs(config, _listed(outputs))
+    for name, values in (("model", model), ("precision", precision)):
+        if values:
+            tables = _tables_with(name, config, plugins or Plugins())
+            _assign(f"--{name}", tables, name, _listed(values), to_all=name == "precision")
+    return config
+
+
+def pruned(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A configuration without the modules and paths that would not run."""
+    layout, result = Layout(config), _copied(config)
+    for entry in layout.unused:
+        del table_in(result, HOMES[entry.kind])[entry.label]
+    physics, enabled = table_in(result, "physics"), layout.trigger_paths | layout.end_paths
+    for name in set(layout.paths) - set(enabled):
+        del physics[name]
+    physics.update(trigger_paths=list(layout.trigger_paths), end_paths=list(layout.end_paths))
+    return result | {"process_name": layout.process_name, "source": dict(layout.source.table)}
+
+
+def write_configuration(config: Mapping[str, Any], path: Name) -> None:
+    """Write what would run as a job file. The name `-` is standard output."""
+    text = fhicl.dumps(pruned(config))
+    if path in ("-", "/dev/stdout"):
+        print(text, end="")
+        return
+    inputs = map(Path, _listed(table_at(config, "source").get("fileNames") or ()))
+    refuse_clashes(inputs, [(Path(path), "configuration", None)])
+    Path(path).write_text(text, "utf-8")
+
+
+def read_file_list(path: Name) -> list[str]:
+    """The names in a list of files: one a line, with `#` comments."""
+    try:
+        lines = Path(path).read_text("utf-8-sig").splitlines()
+    except OSError as error:
+        raise BadOptions(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise BadOptions(f"{path}: a list of files must be text, saved as UTF-8") from error
+    if any("\0" in line for line in lines):
+        raise BadOptions(f"{path}: a list of files must be text, saved as UTF-8")
+    names = (re.sub(r"(^|\s)#.*", "", line).strip() for line in lines)
+    unquoted = [re.sub(r"""^(["'])(.*)\1$""", r"\2", name) for name in names if name]
+    if not unquoted:
+        raise BadOptions(f"{path}: the list names no file")
+    return [os.path.expanduser(name) for name in unquoted]  # noqa: PTH111
+
+
+def _load(path: Name) -> Mapping[str, Any]:
+    try:
+        return jobfiles.load_job(path)
+    except fhicl.Error as error:
+        raise BadJobFile(str(error)) from error
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _copied(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_copied(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _listed(names: Names) -> list[str]:
+    if isinstance(names, str | os.PathLike):
+        return [os.fspath(names)]
+    return [os.fspath(name) for name in names]
+
+
+def _remove_outputs(config: dict[str, Any]) -> None:
+    labels, physics = list(table_at(config, "outputs")), table_in(config, "physics")
+    for name in Layout(config).paths:
+        physics[name] = [label for label in physics[name] if label not in labels]
+    config.pop("outputs", None)
+
+
+def _name_outputs(config: dict[str, Any], names: list[str]) -> None:
+    layout = Layout(config)
+    if not any(entry.kind == "output" for entry in layout.modules.values()):
+        _add_output(config, layout)
+    entries = Layout(config).modules.values()
+    tables = {e.label: config["outputs"][e.label] for e in entries if e.kind == "output"}
+    _assign("-o", tables, "fileName", names, to_all=False)
+
+
+def _add_output(config: dict[str, Any], layout: Layout) -> None:
+    """Put the job's unused outputs, or else a new one, on an end path of their own."""
+    outputs, physics = table_in(config, "outputs"), table_in(config, "physics")
+    if not outputs:
+        outputs[_free_name("out", layout.labels)] = {"module_type": DEFAULT_OUTPUT}
+    path = _free_name("output_path", physics)
+    physics[path] = list(outputs)
+    if "end_paths" in physics:
+        physics["end_paths"].append(path)
+
+
+def _free_name(name: str, taken: Iterable[str]) -> str:
+    taken = set(taken)
+    return next(free for n in range(len(taken) + 1) if (free := f"{name}{n or ''}") not in taken)
+
+
+def _tables_with(parameter: str, config: dict[str, Any], plugins: Plugins) -> dict[str, Any]:
+    tables = {}
+    for label, entry in Layout(config).modules.items():
+        with setting_up(entry.where):
+            if parameter in plugins.find(entry.table["module_type"]).Config.model_fields:
+                tables[label] = entry.table
+    return tables
+
+
+def _assign(
+    option: str, tables: Mapping[str, Any], parameter: str, values: list[str], *, to_all: bool
+) -> None:
+    if not tables:
+        raise BadOptions(f"{option} was given, but no module of the job takes it")
+    assigned: set[str] = set()
+    for text in values:
+        label, colon, value = text.partition(":")
+        if colon and label in tables:
+            labels = [label]
+        elif colon and label.isalnum() and not Path(text).exists():
+            hint = did_you_mean(label, tables)
+            raise BadOptions(f'{option} {text}: no module "{label}" takes {option}; {hint}')
+        elif len(tables) > 1 and not to_all:
+            choices = " ".join(f"{option} {label}:..." for label in tables)
+            raise BadOptions(f"{option} {text}: the job has several; say which, as in {choices}")
+        else:
+            labels, value = list(tables), text
+        if twice := assigned.intersection(labels):
+            raise BadOptions(f'{option} is given twice for "{min(twice)}"')
+        assigned.update(labels)
+        for label in labels:
+            tables[label][parameter] = value

@@ -1,0 +1,121 @@
+"""The files of a running job, from opening to their final names."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tcvn_reco.errors import Error
+from tcvn_reco.framework.errors import JobFailure, explain
+from tcvn_reco.framework.file_names import partial_name
+from tcvn_reco.framework.histograms import write_histograms
+from tcvn_reco.framework.inputs import Mask
+from tcvn_reco.framework.module import Module, Output, Written
+from tcvn_reco.framework.plan import Part, Target
+from tcvn_reco.framework.provenance import Process
+from tcvn_reco.framework.report import Report
+from tcvn_reco.framework.schedule import Schedule
+from tcvn_reco.framework.worker import Round
+
+HISTOGRAM_FILE = "TFileService"
+
+
+class HistogramFile:
+    """The histograms of all modules, opened and closed like an output."""
+
+    def __init__(self, modules: Mapping[str, Module]) -> None:
+        self._histograms = {
+            f"{label}/{name}": histogram
+            for label, module in modules.items()
+            for name, histogram in module.histograms.items()
+        }
+
+    def open(self, path: Path, *_: object) -> None:
+        from tcvn_reco.io.atomic import temporary_beside
+
+        temporary_beside(path).unlink()  # learn now, not after the last record, if it is writable
+        self._path = path
+        self.discard()
+
+    def close(self, provenance: Mapping[str, Any], complete: bool) -> Written:
+        path = self._path if complete else partial_name(self._path)
+        write_histograms(path, self._histograms, provenance, complete)
+        return Written(path)
+
+    def discard(self) -> None:
+        for histogram in self._histograms.values():
+            histogram.clear()
+
+
+class OutputFiles:
+    def __init__(
+        self, targets: Sequence[Target], schedule: Schedule, process: Process, report: Report
+    ) -> None:
+        self._schedule, self._process, self._report = schedule, process, report
+        self._writers: dict[str, Output | HistogramFile] = {
+            HISTOGRAM_FILE: HistogramFile(schedule.modules),
+            **{label: m for label, m in schedule.modules.items() if isinstance(m, Output)},
+        }
+        self._waiting: dict[Part, list[Target]] = defaultdict(list)
+        for target in targets:
+            self._waiting[target.parts[0]].append(target)
+        self._open: dict[str, Target] = {}
+
+    def open(self, part: Part) -> None:
+        """Open the files that start with this input, unless that has been done."""
+        for target in self._waiting.pop(part, ()):
+            inputs = [each.input for each in target.parts]
+            self._act(target, "open", target.path, inputs, self._schedule.products)
+            self._open[target.label] = target
+
+    def write(self, round_: Round, selections: Mapping[str, Mask]) -> None:
+        for label, selected in selections.items():
+            if label in self._open and round_.stop:
+                try:
+                    self._schedule.workers[label].write(round_, selected)
+                except Exception as error:
+                    raise self._failure(label, error) from error
+
+    def close(self, *, merged_too: bool) -> None:
+        for target in list(self._open.values()):
+            if merged_too or target.per_input:
+                self._close(target, None)
+
+    def salvage(self, cause: Error) -> None:
+        """Keep what has been written, under names that do not pass for finished ones."""
+        for target in list(self._open.values()):
+            if any(part.done for part in target.parts):
+                try:
+                    self._close(target, str(cause))
+                except JobFailure as failure:
+                    self._report.warn(f"nothing is kept of {target.path}: {failure}")
+
+    def discard(self) -> None:
+        for label in list(self._open):
+            self._discard(label)
+
+    def _close(self, target: Target, stopped: str | None) -> None:
+        try:
+            record = self._process.record(target.parts, stopped)
+            written = self._act(target, "close", record, stopped is None)
+        finally:
+            self._discard(target.label)
+        self._report.written.append(written)
+        self._report.warn(*(f"{written.path}: {note}" for note in written.notes))
+
+    def _discard(self, label: str) -> None:
+        del self._open[label]
+        self._writers[label].discard()
+
+    def _act(self, target: Target, method: str, *arguments: Any) -> Any:
+        try:
+            return getattr(self._writers[target.label], method)(*arguments)
+        except Exception as error:
+            raise self._failure(target.label, error) from error
+
+    @staticmethod
+    def _failure(label: str, error: Exception) -> JobFailure:
+        cause = error if isinstance(error, Error | OSError) else explain(error)
+        return JobFailure(f'output "{label}": {cause}')
