@@ -13,9 +13,10 @@ from tcvn_reco.errors import InputError
 from tcvn_reco.io import truth
 from tcvn_reco.io.errors import ReadError, reading
 from tcvn_reco.io.names import HITS, WINDOW
+from tcvn_reco.io.truth import Labels, Truth
 from tcvn_reco.io.values import Values
 from tcvn_reco.maps import NOVA_SHAPE, MapShape, SliceBatch
-from tcvn_reco.selection import MAX_SCORED_PRONGS, Selection, select
+from tcvn_reco.selection import MAX_SCORED_PRONGS, NOT_FILLED, Selection, select
 
 if TYPE_CHECKING:
     from tcvn_reco.io.reader import Reader
@@ -165,7 +166,7 @@ class Chunk:
         )
 
     @cached_property
-    def truth(self) -> truth.Truth:
+    def truth(self) -> Truth:
         """True classes; all are `NO_CLASS` in a file without truth."""
         with reading(self.reader.path):
             return truth.with_cosmic_prongs(
@@ -187,10 +188,10 @@ class Chunk:
             raise ReadError(f"{self.reader.path}: {own} must hold a list for each slice")
         return counts
 
-    def _event_labels(self) -> truth.Labels:
+    def _event_labels(self) -> Labels:
         if "true_event_target" in self:
             return truth.from_event_target(self.flat("true_event_target"))
-        labels, open_ = truth.Labels.unknown(len(self)), np.ones(len(self), bool)
+        labels, open_ = Labels.unknown(len(self)), np.ones(len(self), bool)
         if "true_interaction" in self:
             codes = self.flat("true_interaction")
             labels, open_ = truth.from_interaction(codes), codes < 0
@@ -202,16 +203,15 @@ class Chunk:
             labels = labels.otherwise(neutrino, open_)
         return labels
 
-    def _prong_labels(self) -> truth.Labels:
+    def _prong_labels(self) -> Labels:
         if (targets := self.per_prong("prong_true_target")) is not None:
             return truth.from_prong_target(targets)
-        labels = truth.Labels.unknown(int(self.prong_counts.sum()))
+        labels = Labels.unknown(int(self.prong_counts.sum()))
         if (pdg := self.per_prong("prong_true_pdg")) is not None:
             labels = truth.from_particle(pdg, self.per_prong("prong_true_mother_pdg"))
         if (codes := self.per_prong("prong_true_label3d")) is not None:
-            labels = labels.otherwise(
-                truth.from_label3d(codes), np.full(len(codes), True) if pdg is None else pdg != 0
-            )
+            no_row = np.ones(len(codes), bool) if pdg is None else pdg == NOT_FILLED
+            labels = labels.otherwise(truth.from_label3d(codes), no_row)
         return labels
 
     @cached_property

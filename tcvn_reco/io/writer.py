@@ -44,12 +44,8 @@ class Writer(ABC):
         rules: KeepRules,
         scores_only: bool,
     ) -> None:
-        self.path, self.inputs, self.rules, self.scores_only = (
-            path,
-            list(inputs),
-            rules,
-            scores_only,
-        )
+        self.path, self.rules, self.scores_only = path, rules, scores_only
+        self.inputs: Sequence[Reader] = list(inputs)
         self.columns = [c for c in columns if rules.keeps(c.name, on_request=c.on_request)]
         """The added columns that the rules keep: the ones that `write` needs."""
         self.entries = 0

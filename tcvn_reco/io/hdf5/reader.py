@@ -142,6 +142,7 @@ class Hdf5Reader(Reader):
     def _take_maps(self, name: str, rows: NDArray[np.int64]) -> SparseMaps:
         """Blank where a row is -1."""
         if (name, "maps") not in self.cache:
+            assert self.map_shape
             decode = partial(stored_maps.sparsify, name, shape=self.map_shape)
             self.cache[name, "maps"] = Rows(self.file[name], decode)
         return stored_maps.with_blanks(self.cache[name, "maps"].take(rows[rows >= 0]), rows >= 0)

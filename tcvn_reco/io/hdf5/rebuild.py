@@ -138,7 +138,7 @@ class Rebuild:
 
     def _leave_out_exposure(self, with_exposure: bool) -> list[str]:
         filled = {reader for reader in self._kept if len(reader)}
-        tables = defaultdict(set)
+        tables: dict[str, set[Hdf5Reader]] = defaultdict(set)
         for name, plan in self._datasets.items():
             if plan.role is Role.EXPOSURE:
                 tables[name.rpartition("/")[0] or name] |= self._held[name]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Sequence
 from typing import Any, cast
 
 import h5py
@@ -25,7 +26,7 @@ _CHUNK_BYTES = 16 << 10
 
 
 class Hdf5Writer(Writer):
-    inputs: list[Hdf5Reader]
+    inputs: Sequence[Hdf5Reader]
 
     def _check(self) -> None:
         self._kept = {reader: np.zeros(len(reader), bool) for reader in self.inputs}

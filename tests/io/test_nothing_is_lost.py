@@ -1,0 +1,134 @@
+"""Whatever happens to a job, earlier files stay as they were."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import files
+
+from tcvn_reco.errors import InputError
+from tcvn_reco.io import (
+    Column,
+    KeepRules,
+    WriteError,
+    atomic,
+    open_reader,
+    open_writer,
+    read_provenance,
+    replacing,
+)
+
+
+@pytest.fixture(params=["ttree.root", "prod5.h5"])
+def source(request, tmp_path):
+    return files.write(tmp_path, request.param)
+
+
+@pytest.fixture
+def earlier(source, tmp_path):
+    path = tmp_path / "out" / f"scores{source.suffix}"
+    path.parent.mkdir()
+    path.write_text("earlier")
+    return path
+
+
+def run_script(script, *arguments):
+    return subprocess.run(
+        [sys.executable, "-c", script, *arguments],
+        cwd=Path(files.__file__).parents[1],
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.mark.parametrize("link", [None, Path.symlink_to, Path.hardlink_to])
+def test_an_input_is_never_the_output(source, link):
+    output, content = source.with_stem("link") if link else source, source.read_bytes()
+    if link:
+        link(output, source)
+    with pytest.raises(WriteError, match="it is the input"):
+        files.copy(output, [source])
+    assert source.read_bytes() == content
+
+
+def test_names_that_cannot_be_the_output_are_refused(source, tmp_path):
+    with pytest.raises(WriteError, match="not a regular file"):
+        files.copy(tmp_path, [source])
+    with pytest.raises(WriteError, match="cannot write"):
+        files.copy(source / "below", [source])
+    with pytest.raises(WriteError, match=f"end the name in {source.suffix}"):
+        files.copy(source.with_suffix(".h5" if source.suffix == ".root" else ".root"), [source])
+
+
+def test_a_failed_job_leaves_no_trace(source, earlier):
+    with (
+        pytest.raises(InputError, match=r"x_y needs shape \(24,\), got \(1,\)"),
+        open_reader(source) as reader,
+        open_writer(earlier, [reader], [Column("x", "y")]) as writer,
+    ):
+        writer.write(reader.read(), {"x_y": [1.0]})
+    assert [path.read_text() for path in earlier.parent.iterdir()] == ["earlier"]
+
+
+def test_an_interrupted_job_keeps_its_work_under_another_name(source, earlier):
+    with open_reader(source) as reader, open_writer(earlier, [reader]) as writer:
+        writer.write(reader.read(0, 10), {})
+        written = writer.finish({}, partial=True)
+    assert written.path.name == f"{earlier.name}.partial"
+    assert earlier.read_text() == "earlier"
+    assert read_provenance(written.path)["complete"] is False
+    with open_reader(written.path) as reader:
+        assert len(reader) == 10
+
+
+def test_a_killed_job_leaves_only_hidden_files_that_can_be_swept_up(source, earlier):
+    script = """
+import os, sys
+from tcvn_reco import io
+reader = io.open_reader(sys.argv[1])
+writer = io.open_writer(sys.argv[2], [reader])
+writer.write(reader.read(), {})
+os.kill(os.getpid(), 9)
+"""
+    assert run_script(script, source, earlier).returncode == -9
+    assert [path.read_text() for path in earlier.parent.glob("[!.]*")] == ["earlier"]
+    unrelated = atomic.temporary_beside(earlier.with_stem("other"))
+    atomic.remove_leftovers([earlier])
+    assert set(earlier.parent.iterdir()) == {earlier, unrelated}
+
+
+def test_a_full_disk_is_reported_wherever_it_strikes(source, earlier):
+    script = """
+import resource, sys
+from support import files
+from tcvn_reco.io import WriteError
+for limit in (100, 5_000, 20_000, 50_000):
+    for keep in (None, lambda entries: entries > 0):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+        try:
+            files.copy(sys.argv[2], [sys.argv[1]], keep=keep)
+        except WriteError as error:
+            print(error)
+"""
+    result = run_script(script, source, earlier)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.splitlines() == [f"{earlier}: cannot write: File too large"] * 8
+    assert [path.read_text() for path in earlier.parent.iterdir()] == ["earlier"]
+
+
+def test_replacing_is_all_or_nothing_and_writes_through_links(tmp_path):
+    target, link = tmp_path / "new" / ("x" * 250), tmp_path / "link"
+    link.symlink_to(target)
+    with replacing(link) as temporary:
+        temporary.write_text("first")
+        assert not target.exists()
+    with pytest.raises(ZeroDivisionError), replacing(link) as temporary:
+        temporary.write_text(str(1 / 0))
+    assert link.is_symlink()
+    assert [path.read_text() for path in target.parent.iterdir()] == ["first"]
+
+
+def test_a_misspelt_rule_is_refused():
+    with pytest.raises(InputError, match='got "kep hit_"'):
+        KeepRules(["kep hit_"])
