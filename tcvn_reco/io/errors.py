@@ -44,8 +44,8 @@ def writing(path: Path) -> Iterator[None]:
     """Name the output when the disk refuses it."""
     try:
         yield
-    except (OSError, RuntimeError) as error:  # h5py reports a failed flush as a RuntimeError
-        cause = getattr(error, "strerror", None) or _first_line(error)
+    except OSError as error:
+        cause = error.strerror or _first_line(error)
         raise WriteError(f"{path}: cannot write: {cause}") from error
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -51,6 +51,7 @@ class Writer(ABC):
         self.entries = 0
         self._read = [0] * len(inputs)
         self._input, self._entry = 0, 0  # where the next chunk may start
+        self._closing = ExitStack()  # the files that are open for writing
         self._refuse_input_as_output(path)
         self._check()
         with writing(path):
@@ -110,7 +111,7 @@ class Writer(ABC):
     def discard(self) -> None:
         """Remove the unfinished file. Does nothing after `finish`."""
         with suppress(Exception):  # on a full disk, closing fails as the write did
-            self._abandon()
+            self._closing.close()
         self._temporary.unlink(missing_ok=True)
 
     def _add(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
@@ -177,9 +178,6 @@ class Writer(ABC):
 
     @abstractmethod
     def _close(self, record: str) -> None: ...
-
-    @abstractmethod
-    def _abandon(self) -> None: ...
 
 
 def _rows(column: Column, chunk: Chunk) -> tuple[NDArray[np.int64] | None, int]:

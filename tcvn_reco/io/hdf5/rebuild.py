@@ -138,17 +138,18 @@ class Rebuild:
 
     def _leave_out_exposure(self, with_exposure: bool) -> list[str]:
         filled = {reader for reader in self._kept if len(reader)}
-        tables: dict[str, set[Hdf5Reader]] = defaultdict(set)
-        for name, plan in self._datasets.items():
-            if plan.role is Role.EXPOSURE:
-                tables[name.rpartition("/")[0] or name] |= self._held[name]
         # A sum over only some of the inputs would be wrong too.
-        gone = {name for name, held in tables.items() if not (with_exposure and filled <= held)}
-        for name, plan in list(self._datasets.items()):
-            if plan.role is Role.EXPOSURE and (name.rpartition("/")[0] or name) in gone:
-                del self._datasets[name]
-                self._dropped.add(name)
-        shortest = sorted(name for name in gone if name.rpartition(".")[0] not in gone)
+        gone = {
+            name
+            for name, plan in self._datasets.items()
+            if plan.role is Role.EXPOSURE and not (with_exposure and filled <= self._held[name])
+        }
+        self._dropped |= gone
+        self._datasets = {name: plan for name, plan in self._datasets.items() if name not in gone}
+        # Name a group that lost everything once, and NOvA's `spill` for `spill.member` too.
+        left = {_group_of(name) for name in self._datasets} | {""}
+        names = {name if _group_of(name) in left else _group_of(name) for name in gone}
+        shortest = sorted(name for name in names if name.rpartition(".")[0] not in names)
         return shortest + self._attributes.leave_out_exposure(filled, with_exposure)
 
     def _check_alignment(self) -> None:
@@ -165,16 +166,16 @@ class Rebuild:
 
     def _drop_idle_keys(self) -> None:
         """Remove the groups that lost all their columns, or all but their keys."""
-        emptied = {name.rpartition("/")[0] for name in self._dropped}
+        emptied = {_group_of(name) for name in self._dropped}
         for name, plan in self._datasets.items():
             if not plan.first.is_key(name) or plan.first.is_essential(name):
-                emptied.discard(name.rpartition("/")[0])
-        emptied -= {name.rpartition("/")[0] for name in (*self._groups, *self._links)} | {""}
+                emptied.discard(_group_of(name))
+        emptied -= {_group_of(name) for name in (*self._groups, *self._links)} | {""}
         self._groups = {name: None for name in self._groups if name not in emptied}
         self._datasets = {
             name: plan
             for name, plan in self._datasets.items()
-            if name.rpartition("/")[0] not in emptied
+            if _group_of(name) not in emptied
         }
 
     def _write_part(
@@ -187,16 +188,14 @@ class Rebuild:
             output[name] = plan.value
             return 0
         if unchanged or not plan.parts:
-            output.copy(
-                source, name, without_attrs=True
-            )  # compressed chunks are copied as they are
+            output.copy(source, name, without_attrs=True)  # chunks stay compressed
             return len(source) if plan.parts else 0
         target = _create_like(output, name, source, plan) if reader is plan.first else output[name]
         ranges = plan.parts[reader]
+        if ranges is None:
+            ranges = Ranges.whole(len(source))
         blocks, at = Rows(source), earlier[name]
-        for rows in (Ranges.whole(len(source)) if ranges is None else ranges).batches(
-            block_rows(target)
-        ):
+        for rows in ranges.batches(block_rows(target)):
             with reading(reader.path):
                 data = blocks.take(rows)
                 if reader.holds_positions(name):
@@ -204,6 +203,10 @@ class Rebuild:
             target[at : at + len(rows)] = data
             at += len(rows)
         return at - earlier[name]
+
+
+def _group_of(name: str) -> str:
+    return name.rpartition("/")[0]
 
 
 def _create_like(output: Any, name: str, source: Any, plan: _Dataset) -> Any:

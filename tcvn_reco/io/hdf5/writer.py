@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Sequence
 from typing import Any, cast
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +13,7 @@ from tcvn_reco.io import atomic, provenance
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import WriteError, reading
 from tcvn_reco.io.hdf5.keys import KeyIndex
+from tcvn_reco.io.hdf5.output import OutputFile
 from tcvn_reco.io.hdf5.reader import Hdf5Reader
 from tcvn_reco.io.hdf5.rebuild import Rebuild
 from tcvn_reco.io.hdf5.rows import row_bytes
@@ -30,7 +30,7 @@ class Hdf5Writer(Writer):
 
     def _check(self) -> None:
         self._kept = {reader: np.zeros(len(reader), bool) for reader in self.inputs}
-        self._output: Any = None
+        self._unchecked = not self.scores_only
         first = self.inputs[0]
         self._empty = self._no_rows(first)
         for reader in self.inputs[1:]:
@@ -44,9 +44,8 @@ class Hdf5Writer(Writer):
             self._check_keys_differ()
         if self.scores_only:
             return
-        everything = {reader: ~kept for reader, kept in self._kept.items()}
         simple = len(self.inputs) == 1 and not self.rules.may_drop
-        copy = first.file if simple else Rebuild(everything, self.rules, with_exposure=True)
+        copy = first.file if simple else self._rehearse()
         for name in self._empty:
             if name in copy and not first.is_key(name):
                 raise self._name_taken(first, name)
@@ -55,6 +54,12 @@ class Hdf5Writer(Writer):
                 with reader, reading(reader.path):
                     if not reader.can_extend(group):
                         raise self._name_taken(first, group)
+
+    def _rehearse(self) -> Rebuild:
+        """Plan a copy object by object, which refuses whatever it would lose."""
+        self._unchecked = False
+        everything = {reader: np.ones(len(reader), bool) for reader in self.inputs}
+        return Rebuild(everything, self.rules, with_exposure=True)
 
     def _no_rows(self, reader: Hdf5Reader) -> dict[str, NDArray]:
         """The added datasets, as empty arrays of their type and shape."""
@@ -83,63 +88,65 @@ class Hdf5Writer(Writer):
 
     def _create(self) -> None:
         self._spool_path = atomic.temporary_beside(self.path)
-        self._spool = h5py.File(self._spool_path, "w")
-        self._datasets = {}
-        for name, empty in self._empty.items():
-            self._datasets[name] = self._spool.create_dataset(
-                name,
-                data=empty,
-                maxshape=(None,) * empty.ndim,
-                chunks=(max(1, _CHUNK_BYTES // row_bytes(empty)), *np.maximum(empty.shape[1:], 1)),
-                # Scores are noise to a compressor; keys, statuses and maps are not.
-                compression=None if empty.dtype.kind == "f" else 1,
-            )
+        self._spool = OutputFile(self._spool_path, "w")
+        self._closing.callback(self._spool_path.unlink)
+        self._closing.callback(self._spool.close)
+        with self._spool.access() as spool:
+            self._datasets = {
+                name: _growing_dataset(spool, name, empty) for name, empty in self._empty.items()
+            }
 
     def _append(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
         reader = cast(Hdf5Reader, chunk.reader)
+        if self._unchecked and (chunk.start != self._entry or not kept.all()):
+            self._rehearse()  # a copy byte for byte is no longer enough: learn of trouble now
         pairs = [(c, values.keep(kept).data) for c, values in zip(self.columns, added, strict=True)]
         with reading(reader.path):
             tables = reader.added_rows(chunk, pairs, kept, self.scores_only)
         self._kept[reader][chunk.start : chunk.stop] = kept
-        for name, rows in tables.items():
-            dataset = self._datasets[name]
-            start = len(dataset)
-            dataset.resize(start + len(rows), axis=0)
-            dataset[start:] = rows
+        with self._spool.access():
+            for name, rows in tables.items():
+                dataset = self._datasets[name]
+                start = len(dataset)
+                dataset.resize(start + len(rows), axis=0)
+                dataset[start:] = rows
 
     def _copy_the_rest(self, inputs: list[Reader], with_exposure: bool) -> list[str]:
         # If nothing was read, the first input still lends the output its layout.
         kept = {r: self._kept[r] for r in cast("list[Hdf5Reader]", inputs) or self.inputs[:1]}
-        whole = (
-            len(kept) == 1 and not self.rules.may_drop and all(mask.all() for mask in kept.values())
-        )
-        left_out = []
-        if whole and not self.scores_only:
+        whole = len(kept) == 1 and all(mask.all() for mask in kept.values())
+        verbatim = whole and not self.rules.may_drop and not self.scores_only
+        if verbatim:
             shutil.copyfile(next(iter(kept)).path, self._temporary)
-            self._output = h5py.File(self._temporary, "r+")
-        else:
-            self._output = h5py.File(self._temporary, "w")
-            if not self.scores_only:
+        self._output = OutputFile(self._temporary, "r+" if verbatim else "w")
+        self._closing.callback(self._output.close)
+        left_out = []
+        with self._output.access() as output, self._spool.access() as spool:
+            if not verbatim and not self.scores_only:
                 plan = Rebuild(kept, self.rules, with_exposure and bool(inputs))
-                plan.write(self._output)
+                plan.write(output)
                 left_out = plan.left_out
-        self._spool.flush()
-        for name, dataset in self._datasets.items():
-            if name not in self._output:  # a table that is extended has its keys already
-                self._output.copy(dataset, name)
+            spool.flush()
+            for name, dataset in self._datasets.items():
+                if name not in output:  # a table that is extended has its keys already
+                    output.copy(dataset, name)
         return left_out
 
     def _close(self, record: str) -> None:
-        self._output.attrs[provenance.NAME] = record
-        self._output.close()
+        with self._output.access() as output:
+            output.attrs[provenance.NAME] = record
+        self._closing.close()
 
-    def _abandon(self) -> None:
-        self._spool_path.unlink(missing_ok=True)
-        try:
-            self._spool.close()
-        finally:
-            if self._output is not None:
-                self._output.close()
+
+def _growing_dataset(file: Any, name: str, empty: NDArray) -> Any:
+    return file.create_dataset(
+        name,
+        data=empty,
+        maxshape=(None,) * empty.ndim,
+        chunks=(max(1, _CHUNK_BYTES // row_bytes(empty)), *np.maximum(empty.shape[1:], 1)),
+        # Scores are noise to a compressor; keys, statuses and maps are not.
+        compression=None if empty.dtype.kind == "f" else 1,
+    )
 
 
 def _layout(datasets: dict[str, NDArray]) -> dict[str, tuple[int, ...]]:

@@ -77,8 +77,8 @@ class RootWriter(Writer):
 
     def _create(self) -> None:
         # An open file, because uproot would take some characters in a name for a URL.
-        self._stream = self._temporary.open("r+b")
-        self._file: Any = uproot.recreate(self._stream, compression=_COMPRESSION)
+        stream = self._closing.enter_context(self._temporary.open("r+b"))
+        self._file: Any = uproot.recreate(stream, compression=_COMPRESSION)
         self._sink = TreeSink(self._file, self._tree_name, self._schema)
         self._copied &= set(self._sink.names)
 
@@ -101,7 +101,4 @@ class RootWriter(Writer):
     def _close(self, record: str) -> None:
         self._file[provenance.NAME] = record
         self._file.close()
-        self._stream.close()
-
-    def _abandon(self) -> None:
-        self._stream.close()
+        self._closing.close()
