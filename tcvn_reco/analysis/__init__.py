@@ -1,0 +1,9 @@
+"""Evaluation, event displays and interpretation. They need the extra `train`.
+
+Import the module for the study you want: `evaluation`, `display`, `attention`, `saliency`,
+`leave_one_out` or `explanation`. Only the last four use torch.
+"""
+
+from tcvn_reco.errors import require_extra
+
+require_extra("train", "jinja2", "matplotlib", "mplhep", "scipy", "sklearn")

@@ -1,0 +1,154 @@
+"""One look for every picture: fonts, a colour and a name for each class, and saving.
+
+    @styled
+    def draw(losses):
+        figure, axes = subplots(1, 2, size=(9, 4))
+        ...
+        return figure
+
+    save(draw(losses), "losses.png")
+
+Nothing here changes matplotlib's global settings or opens a window.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import matplotlib as mpl
+import mplhep
+from matplotlib.figure import Figure
+
+from tcvn_reco.errors import InputError
+from tcvn_reco.io.atomic import replacing
+
+Drawing = TypeVar("Drawing", bound=Callable[..., Any])
+
+DIVERGING = "RdBu_r"
+SEQUENTIAL = "viridis"
+INK, FAINT = "#222222", "#c8c8c8"
+
+SERIES = (
+    *("#332288", "#CC6677", "#44AA99", "#DDCC77", "#882255"),
+    *("#88CCEE", "#999933", "#AA4499", "#117733", "#000000"),
+)
+"""For things that are not classes, such as a slice's prongs: Paul Tol's muted colours."""
+
+DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 4)))
+"""For models, since colour is taken by the classes."""
+
+# Okabe and Ito's colours. An interaction has the colour of the particle that gives it away.
+_CLASSES = {
+    "numu": ("νμ CC", r"$\nu_\mu$ CC", "#0072B2"),
+    "nue": ("νe CC", r"$\nu_e$ CC", "#D55E00"),
+    "nc": ("NC", "NC", "#009E73"),
+    "cosmic": ("cosmic", "cosmic", "#666666"),
+    "other": ("other", "other", "#56B4E9"),
+    "electron": ("e", "$e$", "#D55E00"),
+    "muon": ("μ", r"$\mu$", "#0072B2"),
+    "proton": ("p", "$p$", "#E69F00"),
+    "photon": ("γ", r"$\gamma$", "#009E73"),
+    "pion": ("π±", r"$\pi^\pm$", "#CC79A7"),
+    "photon_neutron": ("γ from n", r"$\gamma_n$", "#009E73"),
+    "photon_pi0": ("γ from π0", r"$\gamma_{\pi^0}$", "#009E73"),
+    "photon_other": ("other γ", r"$\gamma_\mathrm{other}$", "#009E73"),
+}
+_CLASSES |= {
+    f"{flavour}_{mode}": (f"{text} {name}", f"{formula} {name}", shade)
+    for flavour, (text, formula, shade) in list(_CLASSES.items())[:2]
+    for mode, name in {"qe": "QE", "res": "Res", "dis": "DIS", "other": "other"}.items()
+}
+
+_SETTINGS: Any = {
+    **mplhep.style.ROOT,
+    "font.family": "DejaVu Sans",
+    "font.size": 11,
+    "mathtext.fontset": "dejavusans",
+    "mathtext.default": "it",
+    "text.usetex": False,
+    "text.parse_math": True,
+    "axes.labelsize": 11,
+    "axes.titlesize": 11.5,
+    "axes.linewidth": 0.9,
+    "axes.unicode_minus": True,
+    "xaxis.labellocation": "center",
+    "yaxis.labellocation": "center",
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=SERIES),
+    "figure.titlesize": 13,
+    "figure.labelsize": 11,
+    "legend.fontsize": 10,
+    "legend.handlelength": 2,
+    "lines.linewidth": 1.7,
+    "savefig.dpi": 120,
+    "savefig.bbox": None,
+    "pdf.fonttype": 42,
+    **{
+        f"{axis}tick.{key}": value
+        for axis in "xy"
+        for key, value in {"labelsize": 10, "major.size": 5, "minor.size": 2.5}.items()
+    },
+}
+
+_FORMATS = ("png", "pdf", "svg")
+
+
+def styled(function: Drawing) -> Drawing:
+    """Decorates a function that draws or saves."""
+    return mpl.rc_context(_SETTINGS)(function)
+
+
+class Picture(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    @styled
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def subplots(
+    rows: int = 1, columns: int = 1, *, size: tuple[float, float], **options: Any
+) -> tuple[Picture, Any]:
+    """A figure of `size` inches, and its axes as an array (rows, columns)."""
+    figure = Picture(figsize=size, layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def picture_format(path: str | os.PathLike[str]) -> str:
+    kind = Path(path).suffix.lower().removeprefix(".")
+    if kind not in _FORMATS:
+        raise InputError(f"{path}: a picture's name must end in .png, .pdf or .svg")
+    return kind
+
+
+@styled
+def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write PNG, PDF or SVG, as the name says. A failure leaves an earlier file whole."""
+    kind = picture_format(path)
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format=kind)
+
+
+def class_name(name: str) -> str:
+    """For pages and terminals."""
+    return _CLASSES[name][0] if name in _CLASSES else name
+
+
+def class_label(name: str) -> str:
+    """For pictures."""
+    return _CLASSES[name][1] if name in _CLASSES else literal(name)
+
+
+def class_colour(name: str) -> str:
+    return _CLASSES[name][2] if name in _CLASSES else SERIES[zlib.crc32(name.encode()) % 10]
+
+
+def literal(text: object) -> str:
+    """A user's text for a picture, where `$` would otherwise start a formula."""
+    return str(text).replace("$", r"\$")
