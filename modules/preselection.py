@@ -32,6 +32,8 @@ class Preselection(Filter):
     def check_input(self, input_: io.Reader) -> None:
         if self.config.minHits and not (input_.has_hits or "nhit" in input_):
             raise InputError(f"{input_.path} does not count its hits; set minHits: 0")
+        if self.config.minProngs and not (input_.has_prong_maps or "prong_energy" in input_):
+            raise InputError(f"{input_.path} has no prongs; set minProngs: 0")
         has_prongs = all(name in input_ for name in ("prong_energy", *_DIRECTIONS))
         if self.config.maxPtP and not (has_prongs or "ptp" in input_):
             raise InputError(

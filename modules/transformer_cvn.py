@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -16,16 +15,17 @@ from tcvn_reco.classes import Classes
 from tcvn_reco.classifier import Classifier
 from tcvn_reco.errors import InputError
 from tcvn_reco.framework import Chunk, Field, InputTag, Parameters, Producer
+from tcvn_reco.framework.file_names import local_path
 from tcvn_reco.framework.plan import stamp_of
+from tcvn_reco.modelfile import DEMO
 from tcvn_reco.selection import MAX_SCORED_PRONGS, STATUS_DTYPE, Status, select, spread
 
-_DEMO = "demo"
 _OUTCOMES = {
     Status.SCORED: "scored",
-    Status.SCORED_WITHOUT_PRONGS: "scored without prongs, of which the file has no maps",
-    Status.NO_MAP: "left out: the map is missing or blank",
-    Status.BEYOND_LIMIT: "left out: not among the most energetic",
-    Status.SLICE_NOT_SCORED: "left out: the slice has no map",
+    Status.SCORED_WITHOUT_PRONGS: "scored without prongs (the file has no prong maps)",
+    Status.NO_MAP: "left out (map missing or blank)",
+    Status.BEYOND_LIMIT: "left out (not among the most energetic)",
+    Status.SLICE_NOT_SCORED: "left out (the slice has no map)",
 }
 
 
@@ -42,6 +42,7 @@ class TransformerCVN(Producer):
         precision: Literal["float32", "int8"] = pydantic.Field(
             "float32", description='"float32", or "int8", which is faster and moves scores a little'
         )
+        device: str = pydantic.Field("cpu", description='"cpu", "cuda" or "cuda:N"')
         maxProngs: int = pydantic.Field(
             MAX_SCORED_PRONGS, ge=0, description="Only this many, the most energetic, are scored"
         )
@@ -61,12 +62,14 @@ class TransformerCVN(Producer):
 
     def setup(self) -> None:
         config = self.config
-        model = _DEMO if config.model == _DEMO else self.context.directory / config.model
-        state = str(stamp_of(Path(model))), threading.get_ident()
-        self._classifier = _load(model, config.precision, self.context.threads, state)
+        model = DEMO if config.model == "demo" else local_path(config.model, self.context.directory)
+        self._classifier = _load(
+            model, str(stamp_of(model)), self.context.threads, config.precision, config.device
+        )
+        self.files_read.append(model)
         info = self._classifier.info
         self.provenance.update(model_sha256=info.sha256, precision=config.precision)
-        if model == _DEMO:
+        if model == DEMO:
             self.notes.append("the demo model was trained on a stand-in simulation, not NOvA's")
 
         embedding = {}
@@ -98,15 +101,15 @@ class TransformerCVN(Producer):
             prongs["embedding"] = spread(scores.prong_embeddings, chosen.prongs)
         chunk.put(**slices, status=chosen.slice_status)
         chunk.put("prong", **prongs, status=chosen.prong_status)
-        for things, status in (("slices", chosen.slice_status), ("prongs", chosen.prong_status)):
-            for code, number in zip(*np.unique(status, return_counts=True), strict=True):
-                chunk.count(f"{things} {_OUTCOMES[code]}", number)
+        _count(chunk, "slices", chosen.slice_status, info.event, scores.event)
+        _count(chunk, "prongs", chosen.prong_status, info.prong, scores.prongs_coarse)
 
 
 @lru_cache(maxsize=4)
-def _load(model: str | Path, precision: Any, threads: int, _state: object) -> Classifier:
+def _load(model: Path, _stamp: str, threads: int, precision: str, device: str) -> Classifier:
     """A production's worker makes a job for each file, and should load the model only once."""
-    return Classifier(model, threads=threads, precision=precision)
+    on_gpu: dict[str, Any] = {} if device == "cpu" else {"device": device}
+    return Classifier(model, threads=threads, precision=precision, **on_gpu)
 
 
 def _field_names(classes: Classes) -> list[str]:
@@ -120,12 +123,19 @@ def _fields(
     return dict(zip(_field_names(classes), columns, strict=True))
 
 
+def _count(chunk: Chunk, things: str, status: NDArray, classes: Classes, coarse: NDArray) -> None:
+    for code in np.flatnonzero(numbers := np.bincount(status)):
+        chunk.count(f"{things} {_OUTCOMES[Status(int(code))]}", numbers[code])
+    best = np.bincount(coarse.argmax(axis=1), minlength=len(classes.coarse))
+    for name, number in zip(classes.coarse, best, strict=True):
+        chunk.count(f"{things} most like {name}", number)
+
+
 def _prong_energies(chunk: Chunk) -> NDArray | None:
     if chunk.records.per_prong("prong_energy") is None:
         return None
-    energies = chunk.flat(
-        "prong_energy"
-    )  # just this call's, so that a bad one fails only its slice
+    # Just this call's, so that a bad one fails only its own slice.
+    energies = chunk.flat("prong_energy")
     if not np.isfinite(energies).all():
         raise InputError(f"a prong's energy is {energies[~np.isfinite(energies)][0]}")
     return energies

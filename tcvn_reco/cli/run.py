@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from tcvn_reco.cli._startup import tune_process
 from tcvn_reco.errors import Error
 
 if TYPE_CHECKING:
@@ -47,6 +49,7 @@ def _option(*names: str, help: str, **settings: Any) -> Callable[[Any], Any]:
 @_option("-T", "--TFileName", "histogram_file", metavar="FILE", help="The histogram file.")
 @_option("--model", multiple=True, metavar="[LABEL:]MODEL", help="A model file, or demo.")
 @_option("--precision", multiple=True, metavar="[LABEL:]P", help="float32 (default) or int8.")
+@_option("--device", multiple=True, metavar="[LABEL:]D", help="cpu (default), cuda or cuda:N.")
 @_option("-n", "--nevts", type=click.IntRange(min=-1), help="Records to read; -1 is all.")
 @_option("--nskip", type=_COUNT, help="Records to skip first.")
 @_option("--process-name", metavar="NAME", help="The name of this process.")
@@ -68,7 +71,13 @@ def _option(*names: str, help: str, **settings: Any) -> Callable[[Any], Any]:
     "--print-description", multiple=True, metavar="NAME", help="Describe parameters, and exit."
 )
 def command(**values: Any) -> None:
-    """Run a job: score, select and write slices."""
+    """Run a job: score, select and write slices.
+
+    \b
+    tcvn run --model demo -s in.root -o out.root
+    tcvn run --model demo -S files.txt -o 'out/%ifb.tcvn%ife' -j 8
+    """
+    tune_process()
     options = SimpleNamespace(**values)
     if _inform(options):
         return
@@ -107,15 +116,18 @@ def _inform(options: SimpleNamespace) -> bool:
 
 def _run(options: SimpleNamespace) -> None:
     from tcvn_reco.framework import Job
-    from tcvn_reco.framework.options import write_configuration
+    from tcvn_reco.framework.options import load_job, write_configuration
 
     _check_combinations(options)
-    config = _configuration(options)
+    document = load_job(options.config)
+    config = _configuration(document, options)
+    also_read = [*document.files, *options.source_list]
     for path in filter(None, (options.debug_config, options.validate_config, options.config_out)):
-        write_configuration(config, path)
+        write_configuration(config, path, also_read)
     if options.debug_config:
         return
     job = Job(config)
+    job.also_read += map(Path, also_read)
     if options.validate_config:
         click.echo("The configuration is valid.", err=True)
     elif _is_production(options, job):
@@ -150,19 +162,20 @@ def _check_combinations(options: SimpleNamespace) -> None:
             raise BadOptions(message)
 
 
-def _configuration(options: SimpleNamespace) -> dict[str, Any]:
+def _configuration(document: Mapping[str, Any], options: SimpleNamespace) -> dict[str, Any]:
     from tcvn_reco.framework.layout import table_in
     from tcvn_reco.framework.options import configure, read_file_list
 
     listed = [name for path in options.source_list for name in read_file_list(path)]
     config = configure(
-        options.config,
+        document,
         inputs=[*options.source, *options.files, *listed],
         outputs=options.output,
         no_output=options.no_output,
         histogram_file=options.histogram_file,
         model=options.model,
         precision=options.precision,
+        device=options.device,
         max_records=options.nevts,
         skip_records=options.nskip,
         process_name=options.process_name,
@@ -236,8 +249,8 @@ def _progress_bar(unit: str) -> Iterator[Progress]:
         progress.TimeRemainingColumn(),
         console=console,
         transient=True,
-        refresh_per_second=4,
+        auto_refresh=False,  # which would take a thread
         redirect_stdout=sys.stdout.isatty(),
     ) as bar:
         task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        yield lambda done, total: bar.update(task, completed=done, total=total, refresh=True)

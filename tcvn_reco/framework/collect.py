@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tcvn_reco.framework.inputs import Mask
+from tcvn_reco.framework.layout import HISTOGRAM_FILE
 from tcvn_reco.framework.output_files import OutputFiles
 from tcvn_reco.framework.provenance import Process
 from tcvn_reco.framework.report import Report
@@ -25,6 +26,7 @@ class Collector(OutputFiles):
             if field.is_array and not field.on_request
         }
         self._chunks: list[Any] = []
+        self._writers[HISTOGRAM_FILE].discard()  # the modules keep this run's histograms only
 
     def write(self, round_: Round, selections: Mapping[str, Mask]) -> None:
         import awkward as ak

@@ -32,6 +32,7 @@ class FileName:
                 f'unknown placeholder "{unknown[0]}" in "{pattern}"; known: '
                 f"{' '.join(f'%{name}' for name in (*_OF_INPUT, *'plrRsS%'))}"
             )
+        _refuse_url(pattern)
         if pattern.endswith(os.sep):
             raise Configuration(f'"{pattern}" is a folder; name files in it, as {pattern}%ifn')
         used = _PLACEHOLDER.findall(pattern)
@@ -73,8 +74,19 @@ def refuse_clashes(
         claimed[file] = owner
 
 
+def local_path(name: str, directory: Path) -> Path:
+    """The file that a name in a job stands for."""
+    _refuse_url(name)
+    return directory / os.path.expanduser(name)  # noqa: PTH111 (pathlib's raises for ~nobody)
+
+
 def partial_name(path: Path) -> Path:
     return Path(f"{path}.partial")
+
+
+def _refuse_url(name: str) -> None:
+    if re.match(r"\w+://", name):
+        raise Configuration(f"{name} is a URL; only local and mounted files can be used")
 
 
 def _identity(path: Path) -> object:

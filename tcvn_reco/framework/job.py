@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,14 @@ from tcvn_reco.framework.errors import (
     setting_up,
 )
 from tcvn_reco.framework.event_loop import EventLoop, Progress
-from tcvn_reco.framework.file_names import FileName
+from tcvn_reco.framework.file_names import FileName, local_path
 from tcvn_reco.framework.inputs import Input
-from tcvn_reco.framework.layout import HOMES, Entry, Layout, table_at
+from tcvn_reco.framework.layout import HISTOGRAM_FILE, HOMES, Entry, Layout, table_at
 from tcvn_reco.framework.module import Context, Module, Output, Source
-from tcvn_reco.framework.options import configure
-from tcvn_reco.framework.output_files import HISTOGRAM_FILE, OutputFiles
+from tcvn_reco.framework.options import configure, load_job
+from tcvn_reco.framework.output_files import OutputFiles
 from tcvn_reco.framework.parameters import validate
-from tcvn_reco.framework.plan import Part, choose_parts, choose_targets
+from tcvn_reco.framework.plan import Part, choose_parts, choose_targets, doubts_about
 from tcvn_reco.framework.plugins import Plugins, declaration
 from tcvn_reco.framework.provenance import Process
 from tcvn_reco.framework.report import Report
@@ -47,7 +48,8 @@ class Job:
         **options: Any,
     ) -> None:
         self.plugins, self.directory = Plugins(module_path), Path(directory)
-        self.config = configure(job, plugins=self.plugins, **options)
+        document = job if isinstance(job, Mapping) else load_job(job)
+        self.config = configure(document, plugins=self.plugins, **options)
         layout = Layout(self.config)
         self.services = validate(Services, table_at(self.config, "services"), "services")
 
@@ -60,6 +62,10 @@ class Job:
         self.source: Source = source
         self.modules: dict[str, Module] = {module.label: module for module in modules}
 
+        self.also_read = [Path(file) for file in getattr(document, "files", ())]
+        """Files other than the inputs that no output may replace."""
+        self.also_read += (file for module in modules for file in module.files_read)
+
         self._schedule = Schedule(layout, self.modules, self.services.scheduler)
         self.file_names = self._file_names(layout.process_name)
         self.provenance = Process(layout, self.source, self._schedule, self.services)
@@ -71,15 +77,22 @@ class Job:
     def inputs(self) -> list[Path]:
         if not self.source.config.fileNames:
             raise BadOptions("no input: give -s FILE or -S LIST, or set source.fileNames")
-        return [self.directory / name for name in self.source.config.fileNames]
+        return [local_path(name, self.directory) for name in self.source.config.fileNames]
 
     def run(self, progress: Progress | None = None) -> Report:
         """Read the input files and write the outputs."""
         self.report = self.new_report()
-        with self.report.measuring():
-            parts = self._parts([self._open(path) for path in self.inputs])
+        with self.report.measuring(), ExitStack() as stack:
+            first, *others = self.inputs
+            # The others are opened again in their turn: there may be more than can be open.
+            inputs = [stack.enter_context(self._checked(first))]
+            for path in others:
+                with self._checked(path) as input_:
+                    inputs.append(input_)
+            parts = self._parts(inputs)
+            self.report.warn(*doubts_about(parts))
             with setting_up("", FileOpenError):
-                targets = choose_targets(self.file_names, parts, self.directory)
+                targets = choose_targets(self.file_names, parts, self.directory, self.also_read)
             files = OutputFiles(targets, self._schedule, self.provenance, self.report)
             self._loop(parts, files).run(progress)
         return self.report
@@ -124,14 +137,13 @@ class Job:
             )
         return [FileName(pattern, label, process_name) for label, pattern in patterns.items()]
 
-    def _open(self, path: Path) -> Input:
-        with setting_up("", FileOpenError):
+    @contextmanager
+    def _checked(self, path: Path) -> Iterator[Input]:
+        with setting_up("", FileOpenError), self.report.timing(self.source.label):
             input_ = self.source.open(path)
-        try:
+        with closing(input_):
             self._schedule.check(input_)
-        finally:
-            input_.close()  # a job may have more inputs than a process may have open files
-        return input_
+            yield input_
 
     def _parts(self, inputs: list[Input]) -> list[Part]:
         return choose_parts(inputs, self.source.config.skipEvents, self.source.config.maxEvents)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tcvn_reco.framework.errors import BadJobFile, BadLayout, Configuration, did_you_mean
 
 TRIGGER_RESULTS = "TriggerResults"
+HISTOGRAM_FILE = "TFileService"
 DEFAULT_SOURCE = "RootInput"
 HOMES = {
     "producer": "physics.producers",
@@ -18,6 +19,7 @@ HOMES = {
     "output": "outputs",
 }
 
+_RESERVED = (TRIGGER_RESULTS, HISTOGRAM_FILE, "source")
 _TOP_LEVEL = ("process_name", "source", "services", "physics", "outputs")
 _NOT_PATHS = ("producers", "filters", "analyzers", "trigger_paths", "end_paths")
 _TRIGGER_KINDS = ("producer", "filter")
@@ -148,7 +150,7 @@ def _modules(config: Mapping[str, Any]) -> dict[str, Entry]:
             entry = Entry(_plain_name(label, "module label"), kind, table)
             if label in entries:
                 raise Configuration(f"{entries[label].where} and {entry.where} share a label")
-            if label == TRIGGER_RESULTS:
+            if label in _RESERVED:
                 raise BadJobFile(f'the label "{label}" is reserved')
             if not isinstance(table, Mapping) or table.get("module_type") is None:
                 others = [other for other in table_at(config, home) if other != label]

@@ -48,6 +48,8 @@ class Module:
         self.products: dict[str, Product] = {}
         self.consumed: dict[Tag, list[str]] = {}
         self.columns_read: list[str] = []
+        self.files_read: list[Path] = []
+        """Files that the module depends on, which no output may replace."""
         self.histograms: dict[str, Histogram] = {}
         self.provenance: dict[str, Any] = {}
         """What else decides the results, such as a file's hash. Stored in outputs, as JSON."""

@@ -29,6 +29,7 @@ def configure(
     histogram_file: Name | None = None,
     model: Names = (),
     precision: Names = (),
+    device: Names = (),
     max_records: int | None = None,
     skip_records: int | None = None,
     process_name: str | None = None,
@@ -37,10 +38,10 @@ def configure(
 ) -> dict[str, Any]:
     """A new configuration: that of a job file or a mapping, with what the options change.
 
-    An output, a model or a precision may be written `label:VALUE`. The first two must be, if
-    the job has several modules that take one.
+    An output, model, precision or device may be written `label:VALUE`. The first two must be,
+    if the job has several modules that take one.
     """
-    config = _copied(job if isinstance(job, Mapping) else _load(job))
+    config = _copied(job if isinstance(job, Mapping) else load_job(job))
     settings = {
         "process_name": process_name,
         "source.fileNames": _listed(inputs) or None,
@@ -60,10 +61,10 @@ def configure(
         _remove_outputs(config)
     if outputs:
         _name_outputs(config, _listed(outputs))
-    for name, values in (("model", model), ("precision", precision)):
+    for name, values in (("model", model), ("precision", precision), ("device", device)):
         if values:
             tables = _tables_with(name, config, plugins or Plugins())
-            _assign(f"--{name}", tables, name, _listed(values), to_all=name == "precision")
+            _assign(f"--{name}", tables, name, _listed(values), to_all=name != "model")
     return config
 
 
@@ -79,39 +80,48 @@ def pruned(config: Mapping[str, Any]) -> dict[str, Any]:
     return result | {"process_name": layout.process_name, "source": dict(layout.source.table)}
 
 
-def write_configuration(config: Mapping[str, Any], path: Name) -> None:
+def write_configuration(config: Mapping[str, Any], path: Name, also_read: Iterable[Name]) -> None:
     """Write what would run as a job file. The name `-` is standard output."""
     text = fhicl.dumps(pruned(config))
     if path in ("-", "/dev/stdout"):
         print(text, end="")
         return
-    inputs = map(Path, _listed(table_at(config, "source").get("fileNames") or ()))
-    refuse_clashes(inputs, [(Path(path), "configuration", None)])
+    # The input of `--debug-config in.root`, where a name was forgotten, is in no list.
+    if Path(path).is_file() and b"\0" in _start_of(Path(path)):
+        raise BadOptions(f"{path} is no text file, and the configuration would replace it")
+    refuse_clashes(map(Path, also_read), [(Path(path), "configuration", None)])
     Path(path).write_text(text, "utf-8")
 
 
 def read_file_list(path: Name) -> list[str]:
     """The names in a list of files: one a line, with `#` comments."""
+    not_text = BadOptions(f"{path}: a list of files must be text, saved as UTF-8")
     try:
-        lines = Path(path).read_text("utf-8-sig").splitlines()
+        with Path(path).open(encoding="utf-8-sig") as file:
+            lines = list(file)
     except OSError as error:
         raise BadOptions(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
-        raise BadOptions(f"{path}: a list of files must be text, saved as UTF-8") from error
+        raise not_text from error
     if any("\0" in line for line in lines):
-        raise BadOptions(f"{path}: a list of files must be text, saved as UTF-8")
+        raise not_text
     names = (re.sub(r"(^|\s)#.*", "", line).strip() for line in lines)
     unquoted = [re.sub(r"""^(["'])(.*)\1$""", r"\2", name) for name in names if name]
     if not unquoted:
         raise BadOptions(f"{path}: the list names no file")
-    return [os.path.expanduser(name) for name in unquoted]  # noqa: PTH111
+    return unquoted
 
 
-def _load(path: Name) -> Mapping[str, Any]:
+def load_job(path: Name) -> fhicl.Table:
     try:
         return jobfiles.load_job(path)
     except fhicl.Error as error:
         raise BadJobFile(str(error)) from error
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(1024)
 
 
 def _copied(value: Any) -> Any:
@@ -179,7 +189,8 @@ def _assign(
         label, colon, value = text.partition(":")
         if colon and label in tables:
             labels = [label]
-        elif colon and label.isalnum() and not Path(text).exists():
+        # In cuda:1, or in the name of a file that exists, a colon follows no label.
+        elif colon and label.isalnum() and not (value.isdecimal() or Path(text).exists()):
             hint = did_you_mean(label, tables)
             raise BadOptions(f'{option} {text}: no module "{label}" takes {option}; {hint}')
         elif len(tables) > 1 and not to_all:
@@ -190,5 +201,7 @@ def _assign(
         if twice := assigned.intersection(labels):
             raise BadOptions(f'{option} is given twice for "{min(twice)}"')
         assigned.update(labels)
+        if not value:
+            raise BadOptions(f'{option} "{text}" gives no value')
         for label in labels:
             tables[label][parameter] = value

@@ -12,14 +12,13 @@ from tcvn_reco.framework.errors import JobFailure, explain
 from tcvn_reco.framework.file_names import partial_name
 from tcvn_reco.framework.histograms import write_histograms
 from tcvn_reco.framework.inputs import Mask
+from tcvn_reco.framework.layout import HISTOGRAM_FILE
 from tcvn_reco.framework.module import Module, Output, Written
 from tcvn_reco.framework.plan import Part, Target
 from tcvn_reco.framework.provenance import Process
 from tcvn_reco.framework.report import Report
 from tcvn_reco.framework.schedule import Schedule
 from tcvn_reco.framework.worker import Round
-
-HISTOGRAM_FILE = "TFileService"
 
 
 class HistogramFile:
@@ -103,7 +102,6 @@ class OutputFiles:
         finally:
             self._discard(target.label)
         self._report.written.append(written)
-        self._report.warn(*(f"{written.path}: {note}" for note in written.notes))
 
     def _discard(self, label: str) -> None:
         del self._open[label]
@@ -111,7 +109,8 @@ class OutputFiles:
 
     def _act(self, target: Target, method: str, *arguments: Any) -> Any:
         try:
-            return getattr(self._writers[target.label], method)(*arguments)
+            with self._report.timing(target.label):
+                return getattr(self._writers[target.label], method)(*arguments)
         except Exception as error:
             raise self._failure(target.label, error) from error
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tcvn_reco.framework.file_names import FileName, SubRun, refuse_clashes
-from tcvn_reco.framework.inputs import Input, Records
+from tcvn_reco.framework.inputs import Input, Records, history_of
 
 _KEYS_AT_ONCE = 100_000
 
@@ -74,7 +75,19 @@ def choose_parts(inputs: Sequence[Input], skip: int, limit: int) -> list[Part]:
     return parts
 
 
-def choose_targets(names: Sequence[FileName], parts: list[Part], directory: Path) -> list[Target]:
+def doubts_about(parts: Sequence[Part]) -> Iterator[str]:
+    """What would make counts wrong if it went unnoticed."""
+    for path, times in Counter(part.stamp["path"] for part in parts).items():
+        if times > 1:
+            yield f"{path} is given {times} times, and is read as often"
+    for part in parts:
+        if any(process["stopped"] for process in history_of(part.input)):
+            yield f"{part.input.path} comes from a job that stopped early, and lacks records"
+
+
+def choose_targets(
+    names: Sequence[FileName], parts: list[Part], directory: Path, also_read: Sequence[Path]
+) -> list[Target]:
     """Every file of the job. Those that clash with an input or each other are refused."""
     targets = []
     for name in names:
@@ -84,7 +97,7 @@ def choose_targets(names: Sequence[FileName], parts: list[Part], directory: Path
             path = directory / name.fill(group[0].input.path, subruns)
             targets.append(Target(name.label, path, group, name.per_input))
     refuse_clashes(
-        (part.input.path for part in parts),
+        [*(part.input.path for part in parts), *also_read],
         ((t.path, t.label, t.parts[0].input.path if t.per_input else None) for t in targets),
     )
     return targets

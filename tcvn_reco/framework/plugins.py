@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import os
+import re
 import sys
 from collections.abc import Sequence
 from functools import cache
@@ -21,6 +23,7 @@ HOME = "tcvn_reco.modules"
 
 SEARCH_PATH_VARIABLE = "TCVN_MODULE_PATH"
 _SUFFIX = "_module.py"
+_HASH = "__source_sha256__"
 
 
 class Plugins:
@@ -33,7 +36,7 @@ class Plugins:
 
     def names(self) -> list[str]:
         files = (file for folder in self.search_path for file in folder.glob(f"*{_SUFFIX}"))
-        own = (file.name.removesuffix(_SUFFIX) for file in files)
+        own = filter(None, map(_type_defined_in, files))
         return sorted({*_built_in(), *own, *_installed()})
 
     def find(self, module_type: Any) -> type[Module]:
@@ -60,7 +63,7 @@ class Plugins:
             return getattr(namespace, name)
         if entry_point := _installed().get(name):
             with setting_up(f"cannot load {entry_point.value}"):
-                return entry_point.load()
+                return _load_installed(entry_point)
         raise Configuration(
             f'unknown module_type "{name}"; {did_you_mean(name, self.names())}\n'
             f"A module of your own goes in {name}{_SUFFIX}, in a folder on {SEARCH_PATH_VARIABLE}."
@@ -80,8 +83,8 @@ def _joined(name: str, module: str, bases: tuple[type, ...]) -> type[Parameters]
 
 
 def source_hash(cls: type[Module]) -> str | None:
-    """The hash of a module's file, if it came from the search path."""
-    return getattr(sys.modules.get(cls.__module__), "__source_sha256__", None)
+    """The hash of a module's file, if it came from the search path or an entry point."""
+    return getattr(sys.modules.get(cls.__module__), _HASH, None)
 
 
 @cache
@@ -90,12 +93,27 @@ def _import_file(file: Path, digest: str) -> Any:
     spec = spec_from_file_location(f"{file.stem}_{digest[:12]}", file)
     assert spec is not None
     namespace = sys.modules[spec.name] = module_from_spec(spec)
-    vars(namespace)["__source_sha256__"] = digest
+    vars(namespace)[_HASH] = digest
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))  # for helpers that lie beside it
     # Compiled from source: a bytecode cache misses an edit made within the same second.
     exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(namespace))
     return namespace
+
+
+def _type_defined_in(file: Path) -> str | None:
+    """Judged by its text: a listing must not run a script that merely has such a name."""
+    name = file.name.removesuffix(_SUFFIX)
+    definition = rb"^class %s\(" % re.escape(os.fsencode(name))
+    return name if file.is_file() and re.search(definition, file.read_bytes(), re.M) else None
+
+
+def _load_installed(entry_point: Any) -> Any:
+    cls = entry_point.load()
+    namespace = sys.modules[cls.__module__]
+    if not hasattr(namespace, _HASH):
+        setattr(namespace, _HASH, sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest())
+    return cls
 
 
 def _built_in() -> dict[str, str]:

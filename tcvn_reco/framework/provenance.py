@@ -12,6 +12,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from tcvn_reco import __version__
+from tcvn_reco.build_info import build_info
 from tcvn_reco.framework.inputs import history_of
 from tcvn_reco.framework.layout import HOMES, TRIGGER_RESULTS, Entry, Layout, table_in
 from tcvn_reco.framework.module import Module
@@ -137,4 +138,5 @@ def _plain(value: Any) -> Any:
 
 def _versions() -> dict[str, str]:
     used = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
-    return {"tcvn-reco": __version__, "python": sys.version.split()[0], **used}
+    kernels = build_info()["instruction_set"]  # which decides the last bits of a score
+    return {"tcvn-reco": __version__, "kernels": kernels, "python": sys.version.split()[0], **used}

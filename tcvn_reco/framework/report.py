@@ -64,6 +64,14 @@ class Report:
             self.real += perf_counter() - real
             self._note_memory(_peak_memory())
 
+    @contextmanager
+    def timing(self, label: str) -> Iterator[None]:
+        started = perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds[label] += perf_counter() - started
+
     def add(self, other: Report) -> None:
         """Take in the report of a job that ran alongside; real time does not add up."""
         self.records.update(other.records)
@@ -114,7 +122,8 @@ class Report:
     def _module_times(self) -> Iterator[str]:
         yield "TimeReport ---------- TimeTracker [sec] ----------"
         yield f"TimeReport {'Total':>10} {'Avg':>10} {'nEvts':>10} Name"
-        for label, counts in (self.modules | self.end_modules).items():
+        source = {"source": Counter(Run=self.records["total"])}
+        for label, counts in (source | self.modules | self.end_modules).items():
             seconds, run = self.seconds[label], counts["Run"]
             yield f"TimeReport {seconds:10.4f} {seconds / max(run, 1):10.3g} {run:10} {label}"
 
@@ -128,12 +137,19 @@ class Report:
 
     def _summary(self) -> Iterator[str]:
         for label, counts in self.counted.items():
-            yield from (f"{label}: {number} {what}" for what, number in counts.items())
+            yield from (f"{label}: {what} = {number}" for what, number in counts.items())
         for file in self.written[:_MOST_FILES]:
             records = "" if file.records is None else f" ({file.records} records)"
             yield f"Wrote {file.path}{records}"
         if len(self.written) > _MOST_FILES:
             yield f"Wrote {len(self.written) - _MOST_FILES} more files"
+        # These tell of exposure left out, so no flood of other notes may crowd them out.
+        concerned = defaultdict(list)
+        for file in self.written:
+            for note in file.notes:
+                concerned[note].append(file.path)
+        for note, (path, *others) in concerned.items():
+            yield f"Note: {path}{f' and {len(others)} more' if others else ''}: {note}"
         yield from (f"Note: {warning}" for warning in self.warnings)
         if self.unshown_warnings:
             yield f"Note: {self.unshown_warnings} more notes are not shown"

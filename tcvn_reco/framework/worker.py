@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from enum import IntEnum
-from time import perf_counter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,20 +56,17 @@ class Worker:
     def run(self, round_: Round, rows: Mask) -> NDArray[np.int8]:
         """Process those of `rows` that no other path has brought, and return every `State`."""
         states = round_.states[self.module.label]
-        started = perf_counter()
-        self._attempt(round_, rows & (states == State.NOT_RUN))
-        round_.report.seconds[self.module.label] += perf_counter() - started
+        with round_.report.timing(self.module.label):
+            self._attempt(round_, rows & (states == State.NOT_RUN))
         return states
 
     def write(self, round_: Round, selected: Mask) -> None:
         """Hand an output the records before any failure. It gets no second attempt."""
         assert isinstance(self.module, Output)
         rows = np.arange(len(selected)) < round_.stop
-        started = perf_counter()
-        self.module.write(
-            Chunk(Call(self.module, self.scope, round_.store, rows), rows), selected[rows]
-        )
-        round_.report.seconds[self.module.label] += perf_counter() - started
+        chunk = Chunk(Call(self.module, self.scope, round_.store, rows), rows)
+        with round_.report.timing(self.module.label):
+            self.module.write(chunk, selected[rows])
         round_.states[self.module.label][selected] = State.PASSED
 
     def _attempt(self, round_: Round, rows: Mask) -> bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tcvn_reco.errors import Error, require_extra
@@ -20,7 +22,8 @@ Connect = Callable[[int], AbstractContextManager["Client"]]
 LOOPBACK = "127.0.0.1"
 BATCH_SYSTEMS = {"htcondor": "HTCondorCluster", "slurm": "SLURMCluster"}
 
-_BATCH_DEFAULTS = {"memory": "2GB", "disk": "2GB", "walltime": "08:00:00"}
+_BATCH_DEFAULTS = {"memory": "2GB", "disk": "2GB"}
+_SECONDS_BETWEEN_CHECKS = 1
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",
@@ -86,6 +89,7 @@ def batch(
                 cluster.sync(cluster._correct_state)  # `scale` only logs a refused submission
             except (OSError, RuntimeError) as error:
                 raise Error(f"cannot submit to {system}: {error}") from error
+            cluster.loop.add_callback(_replace_lost_jobs, cluster)
             with Client(cluster, set_as_default=False) as client:
                 yield client
 
@@ -109,7 +113,7 @@ def parse_option(text: str) -> tuple[str, Any]:
 
 
 def _batch_cluster(system: str, listen: str, threads: int, options: Mapping[str, Any]) -> Any:
-    require_extra("dask", "distributed", "dask_jobqueue")
+    require_extra("dask", "distributed", "dask_jobqueue", "cryptography")
     import dask
     import dask_jobqueue
 
@@ -118,7 +122,11 @@ def _batch_cluster(system: str, listen: str, threads: int, options: Mapping[str,
     settings = {k: site[k] or default for k, default in _BATCH_DEFAULTS.items() if k in site}
     # A worker takes one file at a time, and the job's modules use the cores.
     extra = [*(site["worker-extra-args"] or ()), "--nthreads", "1", "--no-dashboard"]
-    settings |= {"cores": threads, "processes": 1, "worker_extra_args": extra, **options}
+    settings |= {"cores": threads, "processes": 1, "worker_extra_args": extra}
+    # Whoever reaches an open scheduler can run code as its owner, so each gets keys of its own.
+    keys_folder = site["shared-temp-directory"] or str(Path.cwd())
+    settings |= {"security": True, "shared_temp_directory": keys_folder, **options}
+    settings["security"] = settings["security"] or None
     try:
         return getattr(dask_jobqueue, BATCH_SYSTEMS[system])(
             scheduler_options={"host": listen, **_no_dashboard()},
@@ -127,6 +135,14 @@ def _batch_cluster(system: str, listen: str, threads: int, options: Mapping[str,
         )
     except (TypeError, ValueError, RuntimeError) as error:
         raise BadOptions(f"cannot set up {system} jobs: {error}") from error
+
+
+async def _replace_lost_jobs(cluster: Any) -> None:
+    """Without this, a production whose jobs all ran out of time would wait for ever."""
+    while cluster.status.name == "running":
+        with suppress(OSError, RuntimeError):  # the batch system may answer next time
+            await cluster._correct_state()
+        await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
 
 
 def _no_dashboard() -> dict[str, Any]:

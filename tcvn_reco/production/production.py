@@ -35,7 +35,7 @@ class Production:
         self._job = job
         planned = [(input_, self._outputs_of(input_)) for input_ in job.inputs]
         refuse_clashes(
-            job.inputs,
+            [*job.inputs, *job.also_read],
             (
                 (path, name.label, input_)
                 for input_, paths in planned
