@@ -85,7 +85,7 @@ class ConvTranspose2d(_Convolution):
     def forward(self, x: SparseTensor, sites: Sites) -> SparseTensor:
         features = prepared(x.features, self.weight, self.in_channels)
         backend = backend_for(features)
-        if not torch.equal(backend.output_sites(sites, self.window).keys, x.sites.keys):
+        if not backend.output_sites(sites, self.window).same_as(x.sites):
             raise InputError(f"a stride of {self.window.stride} does not take `sites` to x's")
         out = backend.convolve(features, sites, self.window, self.weight, self.bias, True)
         return SparseTensor(out, sites)

@@ -23,6 +23,11 @@ def make_keys(image: Tensor | int, row: Tensor, column: Tensor) -> Tensor:
     return (image * AXIS + row) * AXIS + column
 
 
+def _cache_key(build: Callable[..., Any], arguments: Hashable) -> Hashable:
+    # Autograd cannot use tensors that were made in inference mode.
+    return build, arguments, torch.is_inference_mode_enabled()
+
+
 class Sites:
     """Active sites, as strictly ascending keys.
 
@@ -53,16 +58,23 @@ class Sites:
 
     def cached(self, build: Callable[..., T], *arguments: Hashable) -> T:
         """`build(self, *arguments)`, computed once."""
-        # Autograd cannot use tensors that were made in inference mode.
-        key = (build, arguments, torch.is_inference_mode_enabled())
+        key = _cache_key(build, arguments)
         if key not in self._cache:
             self._cache[key] = build(self, *arguments)
         return self._cache[key]
+
+    def remember(self, value: T, build: Callable[..., T], *arguments: Hashable) -> None:
+        """Tell `cached` what `build` would give."""
+        self._cache[_cache_key(build, arguments)] = value
 
     def coarse(self, keys: Tensor, window: Window) -> Sites:
         """The sites `keys` on the grid that the window's stride leaves."""
         rows, columns = (-(-n // step) for n, step in zip(self.shape, window.stride, strict=True))
         return Sites(keys, self.batch_size, (rows, columns))
+
+    def same_as(self, other: Sites) -> bool:
+        # Comparing keys makes the host wait for a GPU.
+        return self is other or torch.equal(self.keys, other.keys)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +152,7 @@ class SparseTensor:
         return dense
 
     def __add__(self, other: SparseTensor) -> SparseTensor:
-        if self.sites is not other.sites and not torch.equal(self.sites.keys, other.sites.keys):
+        if not self.sites.same_as(other.sites):
             raise InputError("only sparse tensors on the same sites can be added")
         return self.with_features(self.features + other.features)
 
