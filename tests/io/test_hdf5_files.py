@@ -1,13 +1,14 @@
 import h5py
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from support import files
 
-from tcvn_reco.io import ReadError, WriteError, open_reader
+from tcvn_reco.io import ReadError, WriteError, open_reader, open_writer, stored_maps
 from tcvn_reco.io.hdf5.keys import KeyIndex
+from tcvn_reco.io.hdf5.rows import Rows
 from tcvn_reco.selection import Status
 
 PNG = "rec.vtx.elastic.fuzzyk.png"
@@ -125,17 +126,79 @@ def test_windows_that_start_before_cell_zero_are_unwrapped(tmp_path):
 
 def test_a_shuffled_table_is_decompressed_once(tmp_path, monkeypatch):
     path = files.write(tmp_path, "prod5.h5", 0, 300)
-    rows_read, getitem = [], h5py.Dataset.__getitem__
+    decoded, sparsify = [], stored_maps.sparsify
 
-    def counting(self, rows):
-        data = getitem(self, rows)
-        rows_read.append(len(data) * self.name.endswith("/cvnmap"))
-        return data
+    def counting(name, rows, shape):
+        decoded.append(len(rows))
+        return sparsify(name, rows, shape)
 
-    monkeypatch.setattr(h5py.Dataset, "__getitem__", counting)
+    monkeypatch.setattr(stored_maps, "sparsify", counting)
     with open_reader(path) as reader:
         prongs = sum(len(chunk.maps().prongs) for chunk in reader.chunks(20))
-    assert sum(rows_read) == 300 + prongs
+    assert sum(decoded) == 300 + prongs
+
+
+STORAGE = {
+    "contiguous": {},
+    "NOvA's": {"chunks": (128, 16000), "compression": 6},
+    "small chunks": {"chunks": (7, 16000), "compression": 1},
+    "split rows": {"chunks": (64, 4000), "compression": 1},
+    "big-endian": {"chunks": (16, 16000), "compression": 1, "dtype": ">u2"},
+    "shuffled": {"chunks": (16, 16000), "compression": 1, "dtype": "u2", "shuffle": True},
+    "checksummed": {"chunks": (16, 16000), "compression": 1, "fletcher32": True},
+    "lzf": {"chunks": (16, 16000), "compression": "lzf"},
+}
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """The same maps stored in many ways, open for reading."""
+    maps = files.sample(0, 300).slice_maps.reshape(-1, 16000)
+    path = tmp_path_factory.mktemp("stored") / "a.h5"
+    with h5py.File(path, "w") as file:
+        for name, storage in STORAGE.items():
+            file.create_dataset(name, data=maps, **storage)
+        file.create_dataset_like("a chunk never written", file["NOvA's"])[128:] = maps[128:]
+        raw = file.create_dataset_like("a chunk left raw", file["NOvA's"])
+        raw.id.write_direct_chunk((0, 0), maps[:128].tobytes(), filter_mask=1)
+        raw[128:] = maps[128:]
+    with h5py.File(path) as file:
+        yield {name: (dataset, dataset[:]) for name, dataset in file.items()}
+
+
+@settings(max_examples=8)
+@given(st.lists(st.lists(st.integers(0, 299)), min_size=1, max_size=3))
+def test_rows_are_those_that_h5py_reads_however_they_are_stored(stored, requests):
+    for dataset, expected in stored.values():
+        rows = Rows(dataset)
+        for request in ([299, 0, 128], *requests):
+            assert_array_equal(rows.take(np.array(request, int)), expected[request], strict=True)
+
+
+def test_a_changed_byte_in_a_compressed_map_is_noticed(tmp_path):
+    path = files.write(tmp_path, "prod5.h5")
+    with h5py.File(path) as file:
+        chunk = file["rec.training.cvnmaps/cvnmap"].id.get_chunk_info(0)
+    content = bytearray(path.read_bytes())
+    content[chunk.byte_offset + chunk.size - 1] ^= 1  # in the checksum
+    path.write_bytes(content)
+    with pytest.raises(ReadError, match="corrupt"), open_reader(path) as reader:
+        reader.read().maps()
+
+
+def test_references_survive_a_whole_copy_and_stop_a_filter_at_once(tmp_path):
+    path = files.write(tmp_path, "prod5.h5")
+    with h5py.File(path, "r+") as file:
+        file.attrs["table"] = file["rec.slc"].ref
+    files.copy(tmp_path / "out.h5", [path])
+    with h5py.File(tmp_path / "out.h5") as file:
+        assert file[file.attrs["table"]].name == "/rec.slc"
+    with (
+        open_reader(path) as reader,
+        open_writer(tmp_path / "out.h5", [reader]) as writer,
+        pytest.raises(WriteError, match=r"attribute table .*references.*scoresOnly"),
+    ):
+        writer.write(reader.read(0, 2), {}, keep=[True, False])
 
 
 @pytest.mark.parametrize("keep", [None, lambda entries: entries < 12], ids=["whole", "filtered"])

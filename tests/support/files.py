@@ -67,10 +67,10 @@ class Sample:
 
 
 @cache
-def sample(start=0, stop=24):
-    with uproot.open(EXAMPLE_FILE) as file:
+def sample(start=0, stop=24, path=EXAMPLE_FILE):
+    with uproot.open(path) as file:
         arrays = file["slices"].arrays(entry_start=start, entry_stop=stop, how=dict)
-    with open_reader(EXAMPLE_FILE) as reader:
+    with open_reader(path) as reader:
         batch = reader.read(start, stop).maps()
     arrays = {name: array for name, array in arrays.items() if name not in _COUNTERS}
     return Sample(arrays, *(m.to_dense().astype(np.uint8) for m in (batch.slices, batch.prongs)))

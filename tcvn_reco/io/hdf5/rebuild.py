@@ -173,9 +173,7 @@ class Rebuild:
         emptied -= {_group_of(name) for name in (*self._groups, *self._links)} | {""}
         self._groups = {name: None for name in self._groups if name not in emptied}
         self._datasets = {
-            name: plan
-            for name, plan in self._datasets.items()
-            if _group_of(name) not in emptied
+            name: plan for name, plan in self._datasets.items() if _group_of(name) not in emptied
         }
 
     def _write_part(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import cramjam
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +18,7 @@ _BLOCK_BYTES = 2 << 20
 _LARGEST_BLOCK_BYTES = 64 << 20
 _BLOCK_ROWS = 1 << 15
 _CACHE_BYTES = 128 << 20
+_LARGE_CHUNK_BYTES = 64 << 10  # below this, a Python call for each chunk costs more than it saves
 
 
 def row_bytes(dataset: Any) -> int:
@@ -56,15 +58,22 @@ class Ranges:
     def __getitem__(self, which: NDArray | slice) -> Ranges:
         return Ranges(self.starts[which], self.stops[which])
 
-    def rows(self, first: int, last: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The rows at these positions of the sequence, and the range that each is in."""
-        positions = np.arange(first, last)
-        owners = np.searchsorted(self.offsets, positions, side="right") - 1
-        return self.starts[owners] + positions - self.offsets[owners], owners
+    @property
+    def owners(self) -> NDArray[np.int64]:
+        """The range that each of `rows` is in."""
+        return np.repeat(np.arange(len(self.starts)), self.stops - self.starts)
+
+    @property
+    def rows(self) -> NDArray[np.int64]:
+        shifts = np.repeat(self.starts - self.offsets[:-1], self.stops - self.starts)
+        return shifts + np.arange(len(self))
 
     def batches(self, size: int) -> Iterator[NDArray[np.int64]]:
+        """`rows`, some at a time."""
         for first in range(0, len(self), size):
-            yield self.rows(first, min(first + size, len(self)))[0]
+            positions = np.arange(first, min(first + size, len(self)))
+            owners = np.searchsorted(self.offsets, positions, side="right") - 1
+            yield self.starts[owners] + positions - self.offsets[owners]
 
 
 class Rows:
@@ -77,6 +86,7 @@ class Rows:
     def __init__(self, dataset: Any, decode: Callable[[NDArray], SparseMaps] | None = None) -> None:
         self._dataset, self._decode = dataset, decode
         self._size = block_rows(dataset)
+        self._deflated = _is_deflated_by_rows(dataset)
         self._blocks: dict[int, Any] = {}
         self._bytes = 0
         self._last_row, self._in_order = -1, True
@@ -89,12 +99,11 @@ class Rows:
         self._in_order &= ascending and rows[0] >= self._last_row - self._size
         self._last_row = int(rows[-1])
         order = None if ascending else np.argsort(rows, kind="stable")
-        blocks, within = np.divmod(rows if order is None else rows[order], self._size)
-        cuts = np.flatnonzero(np.diff(blocks)) + 1
-        pieces = [
-            self._pick(self._block(int(block)), positions)
-            for block, positions in zip(blocks[np.r_[0, cuts]], np.split(within, cuts), strict=True)
-        ]
+        rest, pieces = rows if order is None else rows[order], []
+        while len(rest):
+            index = int(rest[0]) // self._size
+            inside, rest = np.split(rest, [np.searchsorted(rest, (index + 1) * self._size)])
+            pieces.append(self._pick(self._block(index), inside - index * self._size))
         joined = SparseMaps.concatenate(pieces) if self._decode else np.concatenate(pieces)
         return joined if order is None else self._pick(joined, np.argsort(order))
 
@@ -110,8 +119,37 @@ class Rows:
         return self._blocks[index]
 
     def _read(self, start: int, stop: int) -> Any:
-        data = self._dataset[start:stop]
+        inflates = self._deflated and start < stop
+        data = _inflate(self._dataset, start, stop) if inflates else self._dataset[start:stop]
         return self._decode(data) if self._decode else data
+
+
+def _is_deflated_by_rows(dataset: Any) -> bool:
+    """Whether every chunk is stored, as a large zlib stream of whole rows: NOvA's maps are."""
+    if dataset.compression != "gzip" or dataset.chunks[1:] != dataset.shape[1:]:
+        return False
+    return (
+        dataset.chunks[0] * row_bytes(dataset) >= _LARGE_CHUNK_BYTES
+        and block_rows(dataset) % dataset.chunks[0] == 0
+        and dataset.dtype.kind in "iuf"
+        and dataset.id.get_create_plist().get_nfilters() == 1
+        and dataset.id.get_num_chunks() == math.ceil(len(dataset) / dataset.chunks[0])
+    )
+
+
+def _inflate(dataset: Any, start: int, stop: int) -> NDArray:
+    """Rows of whole chunks. cramjam's zlib is several times as fast as the one that HDF5 calls."""
+    stop, shape = min(stop, len(dataset)), dataset.chunks
+    firsts = range(start, stop, shape[0])
+    chunks = np.empty((len(firsts), *shape), dataset.dtype)
+    for first, chunk in zip(firsts, chunks, strict=True):
+        unfiltered, stored = dataset.id.read_direct_chunk((first, *[0] * (len(shape) - 1)))
+        target = chunk.reshape(-1).view(np.uint8)
+        if unfiltered:
+            target[:] = np.frombuffer(stored, np.uint8)
+        elif cramjam.zlib.decompress_into(stored, target) != len(target):
+            raise ValueError(f"a chunk of {dataset.name} is too short")
+    return chunks.reshape(-1, *shape[1:])[: stop - start]
 
 
 def _bytes_of(block: Any) -> int:

@@ -163,23 +163,23 @@ class SparseReader(AlignedReader):
         assert self.map_shape
         _, height, width = self.map_shape
         ranges = self._ranges(kind, chunk.start, chunk.stop)
-        rows, owners = ranges.rows(0, len(ranges))
-        where = self._take(f"{kind}_pixels_coordinates", rows).astype(np.int64)
-        values = self._take(self._values_name(kind), rows)
+        rows, owners = ranges.rows, ranges.owners
+        where = np.array(self._take(f"{kind}_pixels_coordinates", rows).T, np.int64, order="C")
         limits = (used.shape[1], height, width)
-        if len(bad := np.flatnonzero(((where < 0) | (where >= limits)).any(axis=1))):
+        outside = (where < 0) | (where >= np.array(limits)[:, None])
+        if outside.any():
+            bad = outside.any(axis=0).argmax()
             raise InputError(
-                f"entry {chunk.start + owners[bad[0]]}: {kind}_pixels_coordinates holds "
-                f"{where[bad[0]].tolist()}, outside {limits}"
+                f"entry {chunk.start + owners[bad]}: {kind}_pixels_coordinates holds "
+                f"{where[:, bad].tolist()}, outside {limits}"
             )
-        maps = np.where(used.ravel(), np.cumsum(used) - 1, -1)[owners * limits[0] + where[:, 0]]
-        view, pixel = np.nonzero((values != 0).T & (maps >= 0))
-        positions = view * (height * width) + (where[:, 1] * width + where[:, 2])[pixel]
-        return stored_maps.from_pixels(
-            self._values_name(kind),
-            maps[pixel],
-            positions,
-            values[pixel, view],
-            int(used.sum()),
-            self.map_shape,
-        )
+        slots, places = owners * limits[0] + where[0], where[1] * width + where[2]
+        maps = np.where(used.ravel(), np.cumsum(used) - 1, -1)[slots]
+        name = self._values_name(kind)
+        parts = []
+        for view, values in enumerate(self._take(name, rows).T):
+            filled = np.flatnonzero((values != 0) & (maps >= 0))
+            parts.append((maps[filled], view * height * width + places[filled], values[filled]))
+        owner, position, value = map(np.concatenate, zip(*parts, strict=True))
+        count = int(used.sum())
+        return stored_maps.from_pixels(name, owner, position, value, count, self.map_shape)

@@ -130,9 +130,9 @@ class PixelListReader(TrimmedReader):
 
     def _slice_maps(self, chunk: Chunk) -> SparseMaps:
         ranges = self._pixels[chunk.start : chunk.stop]
-        rows, owners = ranges.rows(0, len(ranges))
+        rows = ranges.rows
         positions = self._take(self._INDEX, rows)[:, 1].astype(np.int64)
         values = self._take_column(self._VALUE, rows)
         return stored_maps.from_pixels(
-            self._VALUE, owners, positions, values, len(chunk), NOVA_SHAPE
+            self._VALUE, ranges.owners, positions, values, len(chunk), NOVA_SHAPE
         )
