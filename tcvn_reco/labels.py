@@ -1,4 +1,4 @@
-"""A file's true classes as positions in a model's lists: one rule for training and analysis."""
+"""True classes in a model's lists, and mean per-class recall: one rule for training and reports."""
 
 from __future__ import annotations
 
@@ -26,6 +26,25 @@ def prong_labels(chunk: Chunk, classes: Classes, column: str | None = None) -> L
         chunk.per_prong(column)
         return _from_column(chunk, column, int(chunk.prong_counts.sum()), classes)
     return _by_name(chunk.truth.prongs, NOVA_PRONG, classes, {})
+
+
+def recall_counts(
+    true: NDArray[np.integer], scores: NDArray, scored: NDArray[np.bool_] | bool = True
+) -> NDArray[np.int64]:
+    """(2, classes): the entries whose largest score is their true class's, and all entries.
+
+    An entry without a class does not count, and one that was not scored counts as wrong.
+    Counts of several chunks add up.
+    """
+    counted = true != NO_CLASS
+    right = counted & scored & (scores.argmax(1) == true)
+    return np.stack([np.bincount(true[it], minlength=scores.shape[1]) for it in (right, counted)])
+
+
+def mean_recall(counts: NDArray) -> float:
+    """From `recall_counts`, over the classes that occur; NaN if none does."""
+    right, entries = counts[:, counts[1] > 0]
+    return float((right / entries).mean()) if len(entries) else float("nan")
 
 
 def _by_name(labels: Labels, source: Classes, target: Classes, renamed: dict[str, str]) -> Labels:
