@@ -7,7 +7,11 @@
 namespace tcvn {
 namespace {
 
+constexpr size_t kMaxClasses = 1024;
+
 std::vector<std::string> strings(const Json& list) {
+  require<ModelError>(!list.items().empty() && list.items().size() <= kMaxClasses, "expected 1-",
+                      kMaxClasses, " classes in '", list.key(), "'");
   std::vector<std::string> result;
   for (const Json& item : list.items()) result.push_back(item.string());
   return result;
@@ -29,6 +33,10 @@ Head::Head(const Json& classes, const Json& operators, int64_t width, Loader& lo
     const auto found = std::find(coarse.begin(), coarse.end(), name.string());
     require<ModelError>(found != coarse.end(), "unknown coarse class '", name.string(), "'");
     index = found - coarse.begin();
+  }
+  for (int i = 0; i < static_cast<int>(coarse.size()); ++i) {
+    require<ModelError>(std::count(coarse_of_.begin(), coarse_of_.end(), i) > 0,
+                        "no fine class belongs to '", coarse[i], "'");
   }
   Flow flow{Rows::kMaps, width};
   chain_ = loader.chain(operators, flow);

@@ -1,5 +1,7 @@
 #include "engine/json.h"
 
+#include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <locale>
 #include <sstream>
@@ -44,6 +46,8 @@ class JsonParser {
 
   Json value(int depth) {
     require<ModelError>(depth <= Json::kMaxDepth, "JSON nested deeper than ", Json::kMaxDepth);
+    require<ModelError>(++values_ <= Json::kMaxValues, "JSON with more than ", Json::kMaxValues,
+                        " values");
     Json json;
     if (accept("{")) {
       json.kind_ = Json::Kind::kObject;
@@ -108,6 +112,7 @@ class JsonParser {
 
   std::string_view text_;
   size_t at_ = 0;
+  int values_ = 0;
   std::istringstream numbers_;
 };
 
@@ -124,6 +129,13 @@ int64_t Json::integer(int64_t lowest, int64_t highest) const {
                       "expected an integer of ", lowest, "-", highest, " for '", key_, "', got ",
                       value);
   return static_cast<int64_t>(value);
+}
+
+float Json::positive() const {
+  const double value = number();
+  require<ModelError>(value >= FLT_MIN && value <= FLT_MAX, "expected a positive float for '", key_,
+                      "', got ", value);
+  return static_cast<float>(value);
 }
 
 const std::vector<Json>& Json::items(size_t count) const {

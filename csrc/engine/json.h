@@ -11,6 +11,8 @@ namespace tcvn {
 class Json {
  public:
   static constexpr int kMaxDepth = 32;
+  // A parsed value takes up to fifty times the memory of its text.
+  static constexpr int kMaxValues = 500'000;
 
   static Json parse(std::string_view text);
 
@@ -18,6 +20,7 @@ class Json {
   bool boolean() const { return expect(Kind::kBoolean, "true or false").number_ != 0; }
   double number() const { return expect(Kind::kNumber, "a number").number_; }
   int64_t integer(int64_t lowest, int64_t highest) const;
+  float positive() const;  // and finite, as a float
   const std::string& string() const { return expect(Kind::kString, "a string").string_; }
   const std::vector<Json>& items() const { return expect(Kind::kArray, "a list").items_; }
   const std::vector<Json>& items(size_t count) const;

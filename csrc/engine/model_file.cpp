@@ -22,6 +22,12 @@ T read(const char* bytes) {
   return value;
 }
 
+Json parse(std::string_view text, const char* part) try {
+  return Json::parse(text);
+} catch (const ModelError& error) {
+  fail<ModelError>("the file's ", part, " is damaged or too large: ", error.what());
+}
+
 // zlib's CRC-32, sixteen bytes at a time.
 uint32_t crc32(std::string_view bytes, uint32_t crc) {
   constexpr size_t kStep = 16;
@@ -52,16 +58,18 @@ uint32_t crc32(std::string_view bytes, uint32_t crc) {
 
 ModelFile::ModelFile(std::string_view bytes) {
   const uint64_t header_bytes = bytes.size() > 8 ? read<uint64_t>(bytes.data()) : 0;
-  require<ModelError>(header_bytes > 0 && header_bytes <= kMaxHeaderBytes && bytes[8] == '{',
+  require<ModelError>(header_bytes > 0 && bytes[8] == '{',
                       "not a tcvn-reco model file: it is not in the safetensors format");
   bytes.remove_prefix(8);
   require<ModelError>(header_bytes <= bytes.size(), "the file is truncated");
-  const Json header = Json::parse(bytes.substr(0, header_bytes));
+  require<ModelError>(header_bytes <= kMaxHeaderBytes, "the file's header is over ",
+                      kMaxHeaderBytes >> 20, " MiB");
+  const Json header = parse(bytes.substr(0, header_bytes), "header");
   const Json* metadata = header.find("__metadata__");
   const Json* text = metadata && !metadata->is_null() ? metadata->find("tcvn_reco") : nullptr;
   require<ModelError>(text, "not a tcvn-reco model file: it holds some other program's tensors");
 
-  description_ = Json::parse(text->string());
+  description_ = parse(text->string(), "description");
   const int64_t version = description_["format_version"].integer(1, INT32_MAX);
   require<ModelError>(version <= kModelFormatVersion, "the file has format version ", version,
                       ", and this release reads up to ", kModelFormatVersion,

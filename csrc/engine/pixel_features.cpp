@@ -24,13 +24,13 @@ PixelFeatures::PixelFeatures(const Json& description) {
   shape_.rows = extents[1].integer(1, kMaxExtent);
   shape_.columns = extents[2].integer(1, kMaxExtent);
   require<ModelError>(shape_.pixels() <= INT32_MAX, "the map shape is too large");
-  if (const Json& cap = description["max_pixel"]; !cap.is_null()) max_pixel_ = cap.number();
+  if (const Json& cap = description["max_pixel"]; !cap.is_null()) max_pixel_ = cap.positive();
 
   const Json& options = description["network"]["pixels"];
   split_views_ = options["split_views"].boolean();
   logarithm_ = options["logarithm"].boolean();
   position_ = options["position"].boolean();
-  scale_ = options["scale"].number();
+  scale_ = options["scale"].positive();
 }
 
 void PixelFeatures::check(const SparseMaps& maps, const char* kind) const {
