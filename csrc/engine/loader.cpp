@@ -10,7 +10,8 @@
 namespace tcvn {
 namespace {
 
-constexpr int64_t kMaxWidth = 1 << 16;
+// Pooling needs no weights, so only these limits keep a small file from asking for all memory.
+constexpr int64_t kMaxWidth = 16384, kMaxImageWidth = 4096, kMaxEngineWindow = 31;
 // Narrower layers are cheap, and lose most by rounding, so they stay in float32.
 constexpr int64_t kMinInt8Width = 16;
 
@@ -41,7 +42,7 @@ ModelFile::Tensor transposed(const ModelFile::Tensor& matrix) {
 Window read_window(const Json& op, const Flow& flow, int nesting) {
   const auto axis = [&](int i) {
     const auto read = [&](const char* key) {
-      return static_cast<int>(op[key].items(2)[i].integer(1, kMaxWindow));
+      return static_cast<int>(op[key].items(2)[i].integer(1, kMaxEngineWindow));
     };
     return Axis{read("size"), read("stride"), read("dilation")};
   };
@@ -91,7 +92,8 @@ Chain Loader::chain(const Json& operators, Flow& flow, int nesting) {
       steps.push_back(step(*op, flow, nesting));
     }
     flow.width = steps.back()->width();
-    require<ModelError>(flow.width <= kMaxWidth, "a layer has more than ", kMaxWidth, " channels");
+    const int64_t limit = flow.rows <= Rows::kViews ? kMaxImageWidth : kMaxWidth;
+    require<ModelError>(flow.width <= limit, "a layer has more than ", limit, " channels");
   }
   return Chain(std::move(steps), nesting);
 }
@@ -206,7 +208,7 @@ Loader::StepPointer Loader::layer_norm(const Json& op, const Flow& flow) {
   return row_step(flow.width,
                   [kernels = &kernels_, weight = file_.take_vector(op["weight"], flow.width),
                    bias = file_.take_vector(op["bias"], flow.width),
-                   epsilon = op["epsilon"].number()](auto in, auto out, auto&) {
+                   epsilon = op["epsilon"].positive()](auto in, auto out, auto&) {
                     kernels->layer_norm(in, weight.data(), bias.data(), epsilon, out);
                   });
 }
@@ -224,9 +226,11 @@ Loader::StepPointer Loader::append(const Json& op, const Flow& flow) {
 NormAct Loader::norm_act(const Json& op, int64_t channels) {
   const auto read = [&](const char* key) { return file_.take_vector(op[key], channels); };
   const auto mean = read("running_mean"), variance = read("running_var");
+  require<ModelError>(*std::min_element(variance.begin(), variance.end()) >= 0, "tensor '",
+                      op["running_var"].string(), "' holds a negative variance");
   const auto weight = read("weight"), bias = read("bias"), slope = read("slope");
   return NormAct(channels, {mean.data(), variance.data(), weight.data(), bias.data(), slope.data()},
-                 op["epsilon"].number(), /*from_batch=*/false);
+                 op["epsilon"].positive(), /*from_batch=*/false);
 }
 
 }  // namespace tcvn
