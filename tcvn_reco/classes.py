@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
 
+MAX_CLASSES = 1024
+
 
 @dataclass(frozen=True)
 class Classes:
@@ -24,11 +26,15 @@ class Classes:
     coarse_of: tuple[str | None, ...]
 
     def __post_init__(self) -> None:
+        for field, names in vars(self).items():
+            object.__setattr__(self, field, tuple(names))
         for names in (self.fine, self.coarse):
             # The names become parts of branch names.
-            usable = all(name.isascii() and name.isidentifier() for name in names)
+            usable = all(isinstance(n, str) and n.isascii() and n.isidentifier() for n in names)
             if not names or not usable or len(set(names)) != len(names):
                 raise InputError(f"class names must be distinct identifiers, got {names}")
+            if len(names) > MAX_CLASSES:
+                raise InputError(f"a head has at most {MAX_CLASSES} classes, got {len(names)}")
         used = set(self.coarse_of) - {None}
         if len(self.coarse_of) != len(self.fine) or used != set(self.coarse):
             raise InputError(

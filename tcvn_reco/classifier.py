@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tcvn_reco.errors import InputError
-from tcvn_reco.maps import SliceBatch, as_numbers
+from tcvn_reco.errors import InputError, ModelError
+from tcvn_reco.maps import SliceBatch, SparseMaps, as_numbers
 from tcvn_reco.modelfile import ModelFile, ModelSource
 
 Probabilities = NDArray[np.float32]
+Slice = ArrayLike | SparseMaps
 
 # Smaller shares of a batch would even out the threads' loads better, but reuse weights less.
 _SLICES_PER_SHARE = 128
@@ -65,30 +66,38 @@ class Classifier:
     """
 
     def __init__(self, model: ModelSource, threads: int = 1, precision: str = "float32") -> None:
-        if not isinstance(threads, int) or threads < 1:
+        if not isinstance(threads, int | np.integer) or threads < 1:
             raise InputError(f"threads must be a positive integer, got {threads!r}")
         file = ModelFile.read(model, precision)
         self.info = file.info
-        self.threads = threads
+        self.threads = int(threads)
         self.precision = precision
         self._engine = file.engine
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Classifier, (self.info.path.resolve(), self.threads, self.precision)
+        return Classifier, (self.info.path, self.threads, self.precision), self.info.sha256
+
+    def __setstate__(self, sha256: str) -> None:
+        if sha256 != self.info.sha256:
+            raise ModelError(f"{self.info.path} has changed since this Classifier was made")
 
     def predict(
-        self, maps: ArrayLike | Sequence[ArrayLike] | SliceBatch, embeddings: bool = False
+        self, maps: Slice | Sequence[Slice] | SliceBatch, embeddings: bool = False
     ) -> Scores:
         """Score every map given, blank ones too.
 
-        One slice is an array (1 + prongs, views, rows, columns) of unscaled pixel values, its
-        own map first. A batch is a list of such arrays, or a `SliceBatch`. A slice's scores are
-        the same, bit for bit, in any batch and with any number of threads.
+        One slice is an array (1 + prongs, views, rows, columns) of unscaled pixel values, or a
+        `SparseMaps`, its own map first. A batch is a list of either, or a `SliceBatch`. A slice's
+        scores are the same, bit for bit, in any batch and with any number of threads.
         """
+        if isinstance(maps, SparseMaps):
+            return self.predict([maps], embeddings)[0]
+        if isinstance(maps, list | tuple) and any(isinstance(s, SparseMaps) for s in maps):
+            parts = [s if isinstance(s, SparseMaps) else SparseMaps.from_dense(s) for s in maps]
+            maps = SliceBatch.from_sparse(parts)
         if isinstance(maps, SliceBatch):
-            for shape in (maps.slices.shape, maps.prongs.shape):
-                if tuple(shape) != self.info.map_shape:
-                    raise InputError(f"the model takes maps {self.info.map_shape}, got {shape}")
+            if maps.shape != self.info.map_shape:
+                raise InputError(f"the model takes maps {self.info.map_shape}, got {maps.shape}")
             return self._predict_batch(maps, embeddings)
         slices: Any = maps
         if isinstance(maps, list | tuple) and (not maps or as_numbers(maps[0], "maps").ndim == 4):
@@ -101,7 +110,7 @@ class Classifier:
     def _score(self, batch: SliceBatch | list[NDArray[Any]], embeddings: bool) -> Scores:
         if isinstance(batch, SliceBatch):
             tables = self._engine.predict_sparse(batch, embeddings)
-            return Scores(*tables, np.asarray(batch.prong_counts))
+            return Scores(*tables, batch.prong_counts)
         tables = self._engine.predict_dense(batch, embeddings)
         return Scores(*tables, np.array([len(maps) - 1 for maps in batch], np.int64))
 
@@ -121,7 +130,7 @@ class Classifier:
             # The pool lives for this call only, so the process can still fork safely.
             with ThreadPoolExecutor(threads) as pool:
                 parts = list(pool.map(score_share, edges[:-1], edges[1:]))
-        except (ValueError, IndexError):
+        except InputError:
             # Only a check of the whole batch names the faulty map by its true position.
             return self._score(batch, embeddings)
         columns = zip(*(vars(part).values() for part in parts), strict=True)

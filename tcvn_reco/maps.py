@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tcvn_reco import _core
 from tcvn_reco.errors import InputError
@@ -17,6 +18,7 @@ MapShape = tuple[int, int, int]
 """Views, rows (along the beam) and columns."""
 
 NOVA_SHAPE: MapShape = (2, 100, 80)
+MAX_PIXELS = 2**31 - 1
 
 
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
@@ -28,6 +30,28 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     if array.dtype.kind not in "buif":
         raise InputError(f"{name} must be an array of real numbers, got {array.dtype}")
     return array
+
+
+def as_integers(values: ArrayLike, name: str, dtype: DTypeLike = np.int64) -> NDArray[Any]:
+    """The same numbers as `dtype`. None is rounded, and none wraps around."""
+    array = as_numbers(values, name)
+    if np.can_cast(array.dtype, dtype):
+        return array.astype(dtype, copy=False)
+    with np.errstate(invalid="ignore"):
+        converted = array.astype(dtype)
+    if (changed := converted != array).any():
+        raise InputError(f"{name} holds {array[changed][0]}, not an integer of {converted.dtype}")
+    return converted
+
+
+def as_shape(shape: Sequence[int]) -> MapShape:
+    try:
+        views, rows, columns = map(operator.index, shape)
+    except (TypeError, ValueError):
+        raise InputError(f"a map's shape is views, rows and columns, got {shape!r}") from None
+    if min(views, rows, columns) < 1 or views * rows * columns > MAX_PIXELS:
+        raise InputError(f"a map has 1-{MAX_PIXELS} pixels, got the shape {shape}")
+    return views, rows, columns
 
 
 def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
@@ -55,6 +79,17 @@ class SparseMaps:
     pixels: NDArray[np.int32]
     values: NDArray[np.float32]
 
+    def __post_init__(self) -> None:
+        offsets = as_integers(self.offsets, "offsets")
+        pixels = as_integers(self.pixels, "pixels", np.int32)
+        values = as_numbers(self.values, "values").astype(np.float32, copy=False)
+        if pixels.ndim != 1 or pixels.shape != values.shape:
+            raise InputError(f"expected a value a pixel, got {values.shape} for {pixels.shape}")
+        spans = offsets.ndim == 1 and len(offsets) and (offsets[0], offsets[-1]) == (0, len(pixels))
+        if not spans or (offsets[1:] < offsets[:-1]).any():
+            raise InputError(f"offsets must ascend from 0 to the number of pixels, {len(pixels)}")
+        vars(self).update(shape=as_shape(self.shape), offsets=offsets, pixels=pixels, values=values)
+
     @classmethod
     def blank(cls, count: int, shape: MapShape) -> SparseMaps:
         offsets = np.zeros(count + 1, np.int64)
@@ -76,22 +111,22 @@ class SparseMaps:
     ) -> SparseMaps:
         """From rows of (map, view, row, column), in any order. Values of one pixel add up."""
         where, amounts = as_numbers(coordinates, "coordinates"), as_numbers(values, "values")
+        if not where.size and not amounts.size:
+            return cls.blank(count, shape)
         if amounts.ndim != 1 or where.shape != (len(amounts), 4):
             raise InputError(
                 f"expected coordinates (n, 4) and values (n,), got {where.shape} and "
                 f"{amounts.shape}"
             )
-        if not len(where):
-            return cls.blank(count, shape)
-        if where.dtype.kind not in "iu":
-            raise InputError(f"coordinates must be integers, got {where.dtype}")
-        limits = (count, *shape)
+        where, limits = as_integers(where, "coordinates"), (count, *as_shape(shape))
         outside = np.flatnonzero(((where < 0) | (where >= limits)).any(axis=1))
         if len(outside):
             row = outside[0]
             raise InputError(f"coordinate {row} is {where[row].tolist()}, outside {limits}")
+        if (amounts < 0).any():  # a sum could hide it
+            raise InputError(f"value {np.argmax(amounts < 0)} is negative")
         area = math.prod(shape)
-        flat = np.ravel_multi_index(tuple(where.T.astype(np.int64)), limits)
+        flat = np.ravel_multi_index(tuple(where.T), limits)
         keys, inverse = np.unique(flat, return_inverse=True)
         sums = np.bincount(inverse, amounts).astype(np.float32)
         keys, sums = keys[sums != 0], sums[sums != 0]
@@ -139,14 +174,30 @@ class SliceBatch:
     prongs: SparseMaps
     prong_counts: NDArray[np.int64]
 
+    def __post_init__(self) -> None:
+        slices, prongs = self.slices, self.prongs
+        if slices.shape != prongs.shape:
+            raise InputError(f"the slices' maps are {slices.shape}, the prongs' {prongs.shape}")
+        counts = as_integers(self.prong_counts, "prong_counts")
+        if counts.shape != (len(slices),) or (counts < 0).any() or counts.sum() != len(prongs):
+            raise InputError(
+                f"prong_counts must share {len(prongs)} prong maps among {len(slices)} slices, "
+                f"got {np.array2string(counts, threshold=10)}"
+            )
+        vars(self).update(prong_counts=counts)
+
     @classmethod
     def from_dense(cls, slices: Sequence[ArrayLike]) -> SliceBatch:
         """From one array a slice, each (1 + prongs, views, rows, columns), its own map first."""
-        parts = [SparseMaps.from_dense(maps) for maps in slices]
-        counts = np.array([len(part) for part in parts], np.int64)
+        return cls.from_sparse([SparseMaps.from_dense(maps) for maps in slices])
+
+    @classmethod
+    def from_sparse(cls, slices: Sequence[SparseMaps]) -> SliceBatch:
+        """From one `SparseMaps` a slice, each with its own map first."""
+        counts = np.array([len(maps) for maps in slices], np.int64)
         if not counts.all():
             raise InputError("every slice needs its own map, before those of its prongs")
-        maps = SparseMaps.concatenate(parts)
+        maps = SparseMaps.concatenate(slices)
         is_slice = np.zeros(len(maps), bool)
         is_slice[offsets_of(counts)[:-1]] = True
         return cls(maps.take(is_slice), maps.take(~is_slice), counts - 1)
@@ -179,6 +230,7 @@ class SliceBatch:
 
     def keep_prongs(self, keep: NDArray[np.bool_]) -> SliceBatch:
         """The same slices with only the prongs where `keep` is true."""
+        keep = np.asarray(keep, bool)
         counts = np.bincount(self.prong_owners[keep], minlength=len(self))
         return SliceBatch(self.slices, self.prongs.take(keep), counts)
 

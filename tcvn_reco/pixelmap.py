@@ -6,8 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tcvn_reco import _core
-from tcvn_reco.errors import InputError
-from tcvn_reco.maps import NOVA_SHAPE, MapShape, SliceBatch, SparseMaps, as_numbers
+from tcvn_reco.maps import (
+    NOVA_SHAPE,
+    MapShape,
+    SliceBatch,
+    SparseMaps,
+    as_integers,
+    as_numbers,
+    as_shape,
+)
 
 
 def make_maps(
@@ -35,17 +42,10 @@ def make_maps(
         _whole(plane=plane, cell=cell, view=view),
         as_numbers(energy, "energy"),
         _whole(assn_prong=assn_prong, assn_hit=assn_hit),
-        shape,
+        as_shape(shape),
     )
     return SliceBatch(SparseMaps(shape, *slices), SparseMaps(shape, *prongs), counts[1]), windows
 
 
 def _whole(**columns: ArrayLike) -> list[NDArray[np.int64]]:
-    converted = []
-    for name, values in columns.items():
-        column = as_numbers(values, name)
-        with np.errstate(invalid="ignore"):
-            converted.append(column.astype(np.int64, copy=False))
-        if column.dtype.kind == "f" and (converted[-1] != column).any():
-            raise InputError(f"{name} holds {column[converted[-1] != column][0]}, not an integer")
-    return converted
+    return [as_integers(values, name) for name, values in columns.items()]

@@ -14,7 +14,8 @@ constexpr int kStartPlanes = 8;  // the window opens where this many planes hold
 constexpr size_t kStartHits = 4;
 constexpr double kMaxCount = 255;
 constexpr double kGevPerCount = 2100 * 1.322e-4 / kMaxCount;
-constexpr int64_t kMaxIndex = 1 << 24;  // of planes, cells, hits and prongs
+constexpr int64_t kMaxIndex = 1 << 24;  // of planes, cells and hits
+constexpr int64_t kMaxProngs = 1 << 16;
 constexpr int32_t kOutside = -1;
 
 void check(const Slice& slice, const MapShape& shape) {
@@ -23,9 +24,9 @@ void check(const Slice& slice, const MapShape& shape) {
           "NOvA's rule makes maps of two views; it cannot make the shape (", shape.views, ", ",
           shape.rows, ", ", shape.columns, ")");
   const auto hits = static_cast<int64_t>(slice.hits.size());
-  require(hits <= kMaxIndex && slice.prong_count >= 0 && slice.prong_count <= kMaxIndex,
-          "expected at most ", kMaxIndex, " hits and prongs, got ", hits, " and ",
-          slice.prong_count);
+  require(hits <= kMaxIndex && slice.prong_count >= 0 && slice.prong_count <= kMaxProngs,
+          "expected at most ", kMaxIndex, " hits and 0-", kMaxProngs, " prongs, got ", hits,
+          " and ", slice.prong_count);
   for (int64_t i = 0; i < hits; ++i) {
     const Hit& hit = slice.hits[i];
     require(std::isfinite(hit.energy), "hit ", i, " has energy ", hit.energy);
