@@ -19,12 +19,13 @@ from numpy.typing import NDArray
 from tcvn_reco import __version__, _core
 from tcvn_reco.classes import Classes
 from tcvn_reco.errors import ModelError
-from tcvn_reco.maps import MapShape
+from tcvn_reco.maps import MapShape, as_shape
 
 ModelSource = str | os.PathLike[str]
 """A path, or "demo" for the shipped model."""
 
 DEMO = Path(__file__).parent / "data" / "demo.safetensors"
+MAX_FILE_BYTES = 2 << 30
 
 # One key holds everything: safetensors writes several in a different order each time, and the
 # same model should always have the same hash.
@@ -52,18 +53,22 @@ class ModelFile:
 
     info: ModelInfo
     engine: _core.Engine
+    network: dict[str, Any]
+    """The operator lists."""
     contents: bytes
 
     @classmethod
     def read(cls, model: ModelSource, precision: str = "float32") -> ModelFile:
-        path = DEMO if model == "demo" else Path(model)
+        path = _path_of(model)
         try:
-            text = _description_of(path)
+            _check_kind(path)
+            # Read once: training may replace the file at any moment.
             contents = path.read_bytes()
-            engine = _core.Engine.load(contents, precision)
-            return cls(_info(path, json.loads(text), contents), engine, contents)
+            engine = _core.Engine.load(contents, str(precision))
+            info, network = _describe(path, contents)
         except (ModelError, OSError) as error:
             raise ModelError(f"{path}: {error}") from None
+        return cls(info, engine, network, contents)
 
     def tensors(self) -> dict[str, NDArray[np.float32]]:
         tensors = safetensors.numpy.load(self.contents)
@@ -77,7 +82,7 @@ def read_info(model: ModelSource) -> ModelInfo:
 
 def is_model_file(model: ModelSource) -> bool:
     """Whether it claims to be one; it may still be damaged."""
-    path = DEMO if model == "demo" else Path(model)
+    path = _path_of(model)
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -85,9 +90,13 @@ def is_model_file(model: ModelSource) -> bool:
 
 
 def serialise(description: Mapping[str, Any], tensors: Mapping[str, NDArray[np.float32]]) -> bytes:
-    """The bytes of a model file. It refuses a model that the engine would."""
+    """The bytes of a model file. It refuses a model that `ModelFile.read` would."""
     versions = {"format_version": _core.MODEL_FORMAT_VERSION, "written_by": __version__}
-    text = json.dumps({**versions, **description}, separators=(",", ":"), allow_nan=False)
+    encoder = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain)
+    try:
+        text = encoder.encode({**versions, **description})
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"notes must be JSON values, and finite: {error}") from None
     packed = {name: np.ascontiguousarray(tensors[name], np.float32) for name in sorted(tensors)}
     checksum = zlib.crc32(text.encode())
     for tensor in packed.values():
@@ -95,39 +104,61 @@ def serialise(description: Mapping[str, Any], tensors: Mapping[str, NDArray[np.f
     stored = {**packed, _CHECKSUM: np.array([checksum], np.uint32).view(np.int32)}
     contents = safetensors.numpy.save(stored, {_KEY: text})
     _core.Engine.load(contents, "float32")
+    _describe(Path(), contents)
     return contents
 
 
-def _description_of(path: Path) -> str:
+def _path_of(model: ModelSource) -> Path:
+    if not isinstance(model, str | os.PathLike):
+        raise ModelError(f'a model is a path, or "demo" for the shipped one; got {model!r:.60}')
+    return DEMO if model == "demo" else Path(model)
+
+
+def _check_kind(path: Path) -> None:
     """Reads only the header, so that a huge file of another kind is refused at once."""
     if not path.is_file():
         raise ModelError('no such model file; give a path, or "demo" for the shipped model')
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ModelError(f"not a tcvn-reco model file: it is over {MAX_FILE_BYTES >> 30} GiB")
+    if is_model_file(path):
+        return
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            return (file.metadata() or {})[_KEY]
-    except KeyError:
-        raise ModelError("not a tcvn-reco model file: it holds other tensors") from None
-    except safetensors.SafetensorError as error:
-        cause = "is truncated or damaged" if is_model_file(path) else "is not a tcvn-reco model"
-        raise ModelError(f"the file {cause} ({error})") from None
+            if _KEY not in (file.metadata() or {}):
+                raise ModelError("not a tcvn-reco model file: it holds other tensors")
+    except safetensors.SafetensorError:
+        raise ModelError("not a tcvn-reco model file: it is not in safetensors format") from None
 
 
-def _info(path: Path, description: dict[str, Any], contents: bytes) -> ModelInfo:
-    def classes(name: str) -> Classes:
-        return Classes(**{key: tuple(names) for key, names in description[name].items()})
-
+def _describe(path: Path, contents: bytes) -> tuple[ModelInfo, dict[str, Any]]:
+    """The engine has checked what it uses; the rest of the description is checked here."""
     try:
-        return ModelInfo(
-            path=path,
+        header = json.loads(contents[8 : 8 + int.from_bytes(contents[:8], "little")])
+        description = json.loads(header["__metadata__"][_KEY])
+        for name, kind in (("parameters", int), ("config", dict), ("notes", dict)):
+            if not isinstance(description.get(name), kind):
+                raise TypeError(f"expected {kind.__name__} for '{name}'")
+        info = ModelInfo(
+            path=path.absolute(),
             sha256=hashlib.sha256(contents).hexdigest(),
             format_version=description["format_version"],
-            map_shape=tuple(description["map_shape"]),
+            map_shape=as_shape(description["map_shape"]),
             max_pixel=description["max_pixel"],
-            event=classes("event_classes"),
-            prong=classes("prong_classes"),
+            event=Classes(**description["event_classes"]),
+            prong=Classes(**description["prong_classes"]),
             parameters=description["parameters"],
             config=description["config"],
             notes=description["notes"],
         )
+        return info, description["network"]
     except (KeyError, TypeError, ValueError) as error:
         raise ModelError(f"its description is invalid: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    """Notes often hold numpy's or torch's numbers, and paths."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{value!r:.60} is not one")
+    return value.tolist()

@@ -5,7 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from tcvn_reco.model.config import ModelConfig
+from tcvn_reco.errors import InputError
+from tcvn_reco.model.config import MAX_WIDTH, ModelConfig
 from tcvn_reco.model.inputs import PixelFeatures
 from tcvn_reco.sparse import AvgPool2d, BatchNormPReLU, Conv2d, DenseBlock, GlobalPool
 
@@ -32,6 +33,11 @@ class TypeEmbedding(nn.Module):
         return torch.cat([x, self.vector.expand(x.size(0), -1)], 1)
 
 
+def _check_width(channels: int) -> None:
+    if channels > MAX_WIDTH:
+        raise InputError(f"the CNN would have {channels} channels; the limit is {MAX_WIDTH}")
+
+
 def make_cnn(config: ModelConfig, pixels: PixelFeatures) -> nn.Sequential:
     channels = config.stem_channels
     cnn = nn.Sequential(
@@ -46,10 +52,12 @@ def make_cnn(config: ModelConfig, pixels: PixelFeatures) -> nn.Sequential:
             # An average commutes with a 1×1 convolution, and leaves it half the sites.
             cnn.extend([AvgPool2d(2), Conv2d(channels, narrower, 1, bias=False)])
             channels = narrower
+        _check_width(channels + layers * config.growth)
         block = DenseBlock(channels, layers, config.growth, config.bottleneck)
         channels = block.out_channels
         cnn.extend([block, BatchNormPReLU(channels)])
     channels *= len(config.pooling) * pixels.images_per_map
+    _check_width(channels)
     return cnn.extend(
         [
             GlobalPool(*config.pooling),

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -91,17 +91,12 @@ class TransformerCVN(nn.Module):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, for `Classifier`, `tcvn run`, C++ hosts and `load`."""
         config = asdict(self.config)
-        operators, pixels = Operators(self), self.pixels
-        options = ("split_views", "logarithm", "scale", "position")
         description = {
             **{key: config.pop(key) for key in _INTERFACE},
             "parameters": sum(parameter.numel() for parameter in self.parameters()),
             "config": config,
             "notes": self.notes,
-            "network": {
-                **{name: operators.of(part) for name, part in self._chains().items()},
-                "pixels": {option: getattr(pixels, option) for option in options},
-            },
+            "network": self._describe(),
         }
         state = {key: value.float().numpy(force=True) for key, value in self.state_dict().items()}
         contents = serialise(description, state)
@@ -122,8 +117,20 @@ class TransformerCVN(nn.Module):
             network.load_state_dict(state, assign=True)
         except (InputError, RuntimeError, TypeError) as error:
             raise ModelError(f"{info.path}: its tensors do not fit its settings: {error}") from None
+        if json.loads(json.dumps(network._describe())) != file.network:
+            raise ModelError(
+                f"{info.path}: its layers were changed from those that its settings give; "
+                "Classifier can run it, but the module cannot be rebuilt"
+            )
         network.notes = info.notes
         return network.eval()
 
-    def _chains(self) -> Mapping[str, nn.Module]:
-        return {name: part for name, part in self.named_children() if part is not self.pixels}
+    def _describe(self) -> dict[str, Any]:
+        """The network as the engine reads it."""
+        operators, pixels = Operators(self), self.pixels
+        options = ("split_views", "logarithm", "scale", "position")
+        chains = {name: part for name, part in self.named_children() if part is not pixels}
+        return {
+            **{name: operators.of(part) for name, part in chains.items()},
+            "pixels": {option: getattr(pixels, option) for option in options},
+        }
