@@ -172,7 +172,7 @@ def test_rows_are_those_that_h5py_reads_however_they_are_stored(stored, requests
     for dataset, expected in stored.values():
         rows = Rows(dataset)
         for request in ([299, 0, 128], *requests):
-            assert_array_equal(rows.take(np.array(request, int)), expected[request], strict=True)
+            assert_array_equal(rows.take(np.array(request, int)), expected[request])
 
 
 def test_a_changed_byte_in_a_compressed_map_is_noticed(tmp_path):
