@@ -56,6 +56,7 @@ def convolve(
     transposed: bool,
     norm: NormAct | None,
     out: _Array,
+    bfloat16: bool,
     /,
 ) -> None: ...
 def convolve_backward(
@@ -68,6 +69,7 @@ def convolve_backward(
     add_to_input: _Array | None,
     flat_weight_gradient: _Array | None,
     norm_gradients: _Array | None,
+    bfloat16: bool,
     /,
 ) -> None: ...
 def pool(features: _Array, rules: Rulebook, reduction: str, out: _Array, /) -> None: ...

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 namespace tcvn {
 namespace {
@@ -23,12 +24,13 @@ void for_each_block(const Convolution& convolution, ConstMatrix in, Out out, Vis
 
 // Calls visit(tap, the tap after it, pairs).
 template <class Visit>
-void for_each_group(const Rulebook* rules, Direction direction, int64_t rows, Visit visit) {
+void for_each_group(const Convolution& convolution, int64_t rows, Visit visit) {
+  const Rulebook* rules = convolution.rules;
   if (!rules) return visit(0, 1, Pairs{rows});
   const auto& groups = rules->groups();
   for (size_t i = 0; i < groups.size(); ++i) {
     const int next_tap = i + 1 < groups.size() ? groups[i + 1].tap : rules->taps();
-    visit(groups[i].tap, next_tap, rules->pairs(groups[i], direction));
+    visit(groups[i].tap, next_tap, rules->pairs(groups[i], convolution.direction));
   }
 }
 
@@ -39,75 +41,96 @@ ConstMatrix activated(const Kernels& kernels, const NormAct* norm, ConstMatrix i
   return out;
 }
 
-void accumulate(const Rulebook* rules, Direction direction, ConstMatrix in,
-                const PackedWeights& weights, Matrix out) {
-  for_each_group(rules, direction, in.rows, [&](int tap, int next_tap, Pairs pairs) {
-    weights.kernels().multiply(in, weights.panels(tap, next_tap), pairs, out);
-  });
+// Calls visit(first row, activated rows), a few rows at a time so that they stay in L1.
+template <class Visit>
+void for_each_activated(const Kernels& kernels, const NormAct* norm, ConstMatrix in, Buffer& buffer,
+                        Visit visit) {
+  constexpr int64_t kRowsInL1 = 8;
+  for (int64_t first = 0; first < in.rows; first += kRowsInL1) {
+    const int64_t count = std::min(kRowsInL1, in.rows - first);
+    visit(first, activated(kernels, norm, in.row_range(first, count), buffer));
+  }
+}
+
+ConstMatrix as_words(const PackedWeights& weights, const NormAct* norm, ConstMatrix in,
+                     ConvolutionScratch& scratch) {
+  const int64_t depth = weights.products().values_per_word;
+  if (depth == 1) return activated(weights.kernels(), norm, in, scratch.activated);
+  const Matrix out = scratch.narrowed.matrix(in.rows, round_up(in.columns, depth) / depth);
+  for_each_activated(weights.kernels(), norm, in, scratch.activated,
+                     [&](int64_t first, ConstMatrix rows) {
+                       weights.products().to_words(rows, out.row_range(first, rows.rows));
+                     });
+  return out;
 }
 
 QuantizedRows quantized(const Kernels& kernels, const NormAct* norm, ConstMatrix in,
                         ConvolutionScratch& scratch) {
-  const QuantizedRows out{scratch.quantized.matrix<int16_t>(in.rows, round_up(in.columns, 2)),
+  const QuantizedRows out{scratch.narrowed.matrix<int16_t>(in.rows, round_up(in.columns, 2)),
                           scratch.row_scales.reserve<float>(in.rows)};
-  constexpr int64_t kRowsInL1 = 8;
-  for (int64_t first = 0; first < in.rows; first += kRowsInL1) {
-    const int64_t count = std::min(kRowsInL1, in.rows - first);
-    kernels.quantize(activated(kernels, norm, in.row_range(first, count), scratch.activated),
-                     {out.values.row_range(first, count), out.scales + first});
-  }
+  for_each_activated(kernels, norm, in, scratch.activated, [&](int64_t first, ConstMatrix rows) {
+    kernels.quantize(rows, {out.values.row_range(first, rows.rows), out.scales + first});
+  });
   return out;
+}
+
+void accumulate(const Convolution& convolution, ConstMatrix in, const PackedWeights& weights,
+                Matrix out, ConvolutionScratch& scratch) {
+  const auto multiply_all = [&](auto multiply, auto rows) {
+    for_each_group(convolution, in.rows, [&](int tap, int next_tap, Pairs pairs) {
+      multiply(rows, weights.panels(tap, next_tap), pairs, out);
+    });
+  };
+  const Kernels& kernels = weights.kernels();
+  if (weights.quantized()) {
+    multiply_all(kernels.multiply_int8, quantized(kernels, convolution.norm, in, scratch));
+  } else {
+    multiply_all(weights.products().multiply, as_words(weights, convolution.norm, in, scratch));
+  }
 }
 
 }  // namespace
 
 void convolve(const Convolution& convolution, ConstMatrix in, const PackedWeights& weights,
               const float* bias, Matrix out, ConvolutionScratch& scratch) {
-  const Kernels& kernels = weights.kernels();
-  const NormAct* norm = convolution.norm;
-  const Rulebook* rules = convolution.rules;
-  const Direction direction = convolution.direction;
   for_each_block(convolution, in, out, [&](int64_t, ConstMatrix x, Matrix y) {
-    kernels.fill(bias, y);
-    if (!weights.quantized()) {
-      return accumulate(rules, direction, activated(kernels, norm, x, scratch.activated), weights,
-                        y);
-    }
-    const QuantizedRows rows = quantized(kernels, norm, x, scratch);
-    for_each_group(rules, direction, x.rows, [&](int tap, int next_tap, Pairs pairs) {
-      kernels.multiply_int8(rows, weights.panels(tap, next_tap), pairs, y);
-    });
+    weights.kernels().fill(bias, y);
+    accumulate(convolution, x, weights, y, scratch);
   });
 }
 
 void convolve_backward(const Convolution& convolution, ConstMatrix in,
-                       const PackedWeights& transposed, ConstMatrix gradient,
+                       const PackedWeights& reversed, ConstMatrix gradient,
                        const ConvolutionGradients& gradients, ConvolutionScratch& scratch) {
-  const Kernels& kernels = transposed.kernels();
+  const Kernels& kernels = reversed.kernels();
+  const WeightShape shape = reversed.shape().reversed();
   const NormAct* norm = convolution.norm;
-  const Rulebook* rules = convolution.rules;
-  const Direction back =
-      convolution.direction == Direction::kForward ? Direction::kReverse : Direction::kForward;
-  const int64_t taps = rules ? rules->taps() : 1;
-  const Matrix weights{gradients.weights, taps * in.columns, gradient.columns, gradient.columns};
-  if (weights.data) kernels.fill(nullptr, weights);
+  const bool forward = convolution.direction == Direction::kForward;
+  const Convolution back{nullptr, convolution.rules,
+                         forward ? Direction::kReverse : Direction::kForward};
+  if (gradients.weights)
+    std::fill_n(gradients.weights, shape.taps * shape.inputs * shape.outputs, 0);
   std::optional<NormActBackward> norm_backward;
   if (norm) norm_backward.emplace(kernels, *norm, in, gradients.in);
 
   for_each_block(convolution, in, gradient, [&](int64_t first, ConstMatrix x, ConstMatrix dy) {
-    if (weights.data) {
-      const ConstMatrix seen = activated(kernels, norm, x, scratch.activated);
-      for_each_group(rules, convolution.direction, x.rows, [&](int tap, int, Pairs pairs) {
-        kernels.correlate(seen, dy, pairs, weights.row_range(tap * in.columns, in.columns));
-      });
+    if (gradients.weights) {
+      ConstMatrix rows = activated(kernels, norm, x, scratch.activated), columns = dy;
+      if (shape.outputs_first) std::swap(rows, columns);
+      for_each_group(
+          shape.outputs_first ? back : convolution, x.rows, [&](int tap, int, Pairs pairs) {
+            reversed.products().correlate(rows, columns, pairs, shape.tap(gradients.weights, tap),
+                                          scratch.narrowed);
+          });
     }
     if (norm) {
+      // Without a norm on the way back, nothing else needs this buffer.
       const Matrix dx = scratch.activated.matrix(x.rows, x.columns);
       kernels.fill(nullptr, dx);
-      accumulate(rules, back, dy, transposed, dx);
+      accumulate(back, dy, reversed, dx, scratch);
       norm_backward->add_rows(first, dx);
     } else if (gradients.in.data) {
-      accumulate(rules, back, dy, transposed, gradients.in.row_range(first, x.rows));
+      accumulate(back, dy, reversed, gradients.in.row_range(first, x.rows), scratch);
     }
   });
   if (norm) norm_backward->finish(gradients.norm);

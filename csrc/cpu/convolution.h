@@ -16,7 +16,7 @@ struct Convolution {
 };
 
 struct ConvolutionScratch {
-  Buffer activated, quantized, row_scales;
+  Buffer activated, narrowed, row_scales;
 };
 
 // Overwrites `out`. `bias` may be null.
@@ -26,13 +26,13 @@ void convolve(const Convolution& convolution, ConstMatrix in, const PackedWeight
 // One with null data is not computed. With a norm, `in` and `norm` are always needed.
 struct ConvolutionGradients {
   Matrix in;       // added to
-  float* weights;  // set: (taps, inputs, outputs)
+  float* weights;  // set, in the weights' own layout
   Matrix norm;     // set: weight, bias and slope
 };
 
-// `transposed` holds the weights in that form; it is read only for the input's gradient.
+// `reversed` has the reversed shape. It needs to be packed only for the input's gradient.
 void convolve_backward(const Convolution& convolution, ConstMatrix in,
-                       const PackedWeights& transposed, ConstMatrix gradient,
+                       const PackedWeights& reversed, ConstMatrix gradient,
                        const ConvolutionGradients& gradients, ConvolutionScratch& scratch);
 
 }  // namespace tcvn

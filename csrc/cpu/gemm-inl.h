@@ -4,18 +4,15 @@
 // weights. Each sum is taken in the order of the panel's rows whatever the tile's shape, so a
 // row's result does not depend on the rest of the batch.
 
-constexpr int kPanelVectors = 2;
-constexpr int kPanelWidth = kPanelVectors * kLanes;
 // Six rows of one panel are twelve sums: more than the eight that hide the latency of two FMA
 // units, with four of sixteen registers left for operands.
 constexpr int kTileRows = 6;
-// A row of a weight gradient sums this many pairs at a time, so that their panel stays in L1.
+// A row of a weight gradient takes this many steps at a time, so that their panel stays in L1.
 constexpr int kCorrelationDepth = 2048 / kPanelWidth;
 
-TCVN_INLINE int64_t row_at(const int32_t* list, int64_t i) { return list ? list[i] : i; }
-
 // What differs between the products: how operands are read, and how sums start and end.
-struct FloatProduct {
+template <class Format>
+struct WordProduct : Format {
   using Sum = Floats;
   static constexpr int kVectorBytes = sizeof(Floats);
   static constexpr int kMaxSums = kRegisters * 3 / 4;
@@ -24,22 +21,19 @@ struct FloatProduct {
 
   int64_t steps() const { return in.columns; }
   const float* row(int64_t index) const { return in[index]; }
-  TCVN_INLINE Floats value(const float* row, int64_t step) const { return broadcast(row[step]); }
+  TCVN_INLINE Floats value(const float* row, int64_t step) const { return repeat_word(row + step); }
   TCVN_INLINE static Floats weights(const char* from) { return load<Floats>(from); }
-  TCVN_INLINE static Sum accumulate(Floats a, Floats b, Sum sum) { return multiply_add(a, b, sum); }
   TCVN_INLINE static Sum start(const float* out) { return load<Floats>(out); }
   TCVN_INLINE void finish(Sum sum, int64_t, int64_t, float* out) const { store(sum, out); }
 };
 
-// The input read down its columns, through the rows at `offsets`.
-struct TransposedProduct : FloatProduct {
-  const int64_t* offsets;
-  int64_t count;
-
-  int64_t steps() const { return count; }
-  const float* row(int64_t index) const { return in.data + index; }
+// The input read down its columns.
+template <class Format>
+struct TransposedProduct : WordProduct<Format> {
+  int64_t steps() const { return this->in.rows; }
+  const float* row(int64_t index) const { return this->in.data + index; }
   TCVN_INLINE Floats value(const float* row, int64_t step) const {
-    return broadcast(row[offsets[step]]);
+    return repeat_word(row + step * this->in.stride);
   }
 };
 
@@ -55,7 +49,7 @@ struct Int8Product {
   int64_t steps() const { return (in.values.columns + 1) / 2; }
   const int16_t* row(int64_t index) const { return in.values[index]; }
   TCVN_INLINE Shorts value(const int16_t* row, int64_t step) const {
-    return Shorts(broadcast(load<int32_t>(row + 2 * step)));
+    return Shorts(repeat_word(row + 2 * step));
   }
   TCVN_INLINE static Shorts weights(const char* from) { return widen(from); }
   TCVN_INLINE static Sum accumulate(Shorts a, Shorts b, Sum sum) {
@@ -193,53 +187,41 @@ struct Gemm {
   }
 };
 
-void multiply(ConstMatrix in, Panels weights, Pairs pairs, Matrix out) {
-  Gemm<FloatProduct>{{in}, weights, pairs, out}.run();
+template <class Format>
+void multiply(ConstMatrix words, Panels weights, Pairs pairs, Matrix out) {
+  Gemm<WordProduct<Format>>{{{}, words}, weights, pairs, out}.run();
 }
 
 void multiply_int8(QuantizedRows in, Panels weights, Pairs pairs, Matrix out) {
   Gemm<Int8Product>{{in, weights.scales}, weights, pairs, out}.run();
 }
 
-TCVN_INLINE void pack_row(const float* from, int64_t present, int64_t stride, float* to) {
-  if (present >= kPanelWidth && stride == 1) {
-    for (int j = 0; j < kPanelWidth; j += kLanes) store(load<Floats>(from + j), to + j);
-  } else if (present >= kPanelWidth) {
-    for (int j = 0; j < kPanelWidth; ++j) to[j] = from[j * stride];
-  } else {
-    for (int j = 0; j < kPanelWidth; ++j) to[j] = j < present ? from[j * stride] : 0;
-  }
-}
-
-void pack(const float* weights, int64_t rows, int64_t columns, int64_t row_stride,
-          int64_t column_stride, float* panels) {
-  for (int64_t column = 0; column < columns; column += kPanelWidth) {
-    for (int64_t row = 0; row < rows; ++row, panels += kPanelWidth) {
-      pack_row(weights + row * row_stride + column * column_stride, columns - column, column_stride,
-               panels);
-    }
-  }
-}
-
 // The gradient's rows play the part of the weights.
-void correlate(ConstMatrix in, ConstMatrix gradient, Pairs pairs, Matrix out) {
-  constexpr int kWidth = 2 * kPanelWidth;
+template <class Format>
+void correlate(ConstMatrix in, ConstMatrix gradient, Pairs pairs, Matrix out, Buffer& scratch) {
+  constexpr int64_t kWidth = 2 * kPanelWidth, kPairsAtOnce = kCorrelationDepth * Format::kValues;
   alignas(kCacheLine) float panels[kCorrelationDepth * kWidth];
-  int64_t offsets[kCorrelationDepth];
-  for (int64_t first = 0; first < pairs.count; first += kCorrelationDepth) {
-    const int64_t depth = std::min<int64_t>(+kCorrelationDepth, pairs.count - first);
-    for (int64_t i = 0; i < depth; ++i) offsets[i] = row_at(pairs.from, first + i) * in.stride;
+  const Matrix words = scratch.matrix(kCorrelationDepth, round_up(in.columns, kPanelWidth));
+  for (int64_t first = 0; first < pairs.count; first += kPairsAtOnce) {
+    const int64_t count = std::min(+kPairsAtOnce, pairs.count - first);
+    const int64_t steps = words_for<Format>(count);
+    const auto pack_pairs = [=](ConstMatrix rows, const int32_t* list, auto... destination) {
+      if (!list) rows = rows.row_range(first, count);
+      pack_rows<Format>(rows, list ? list + first : nullptr, count, destination...);
+    };
+    pack_pairs(in, pairs.from, words.data, words.stride, kPanelWidth);
+    const TransposedProduct<Format> product{{{}, words.row_range(0, steps)}};
     for (int64_t column = 0; column < out.columns; column += kWidth) {
-      const int64_t width = std::min<int64_t>(+kWidth, out.columns - column);
-      for (int64_t i = 0; i < depth; ++i) {
-        const float* row = gradient[row_at(pairs.to, first + i)] + column;
-        for (int64_t j = 0; j < width; j += kPanelWidth) {
-          pack_row(row + j, width - j, 1, panels + j * depth + i * kPanelWidth);
-        }
-      }
-      const TransposedProduct product{{in}, offsets, depth};
-      Gemm<TransposedProduct>{product, {panels}, {in.columns}, out.column_range(column, width)}
+      const int64_t width = std::min(+kWidth, out.columns - column);
+      pack_pairs(gradient.column_range(column, width), pairs.to, +panels, kPanelWidth,
+                 steps * kPanelWidth);
+      Gemm<TransposedProduct<Format>>{
+          product, {panels}, {in.columns}, out.column_range(column, width)}
           .run();
     }
   }
 }
+
+template <class Format>
+constexpr Products kProducts{Format::kValues,  pack<Format>,     pack_transposed<Format>,
+                             to_words<Format>, multiply<Format>, correlate<Format>};

@@ -7,7 +7,7 @@
 
 namespace tcvn {
 
-extern const Kernels kBaseline, kAvx2, kAvx512, kAvx512Vnni;
+extern const Kernels kBaseline, kAvx2, kAvx512, kAvx512Vnni, kAvx512Bf16;
 
 namespace {
 
@@ -22,6 +22,12 @@ std::vector<const Kernels*> supported() {
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
   const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+#endif
+#if __has_include(<avx512bf16intrin.h>)
+  // Intel's bfloat16 dot product does no more in a cycle than its float32 units.
+  if (vnni && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bf16")) {
+    found.push_back(&kAvx512Bf16);
+  }
 #endif
   if (vnni) found.push_back(&kAvx512Vnni);
   if (avx512) found.push_back(&kAvx512);

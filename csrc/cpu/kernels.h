@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu/buffer.h"
 #include "sparse/matrix.h"
 #include "sparse/reduction.h"
 #include "sparse/rulebook.h"
@@ -26,7 +27,7 @@ struct QuantizedRows {
 };
 
 // A weight matrix as panels of Kernels::panel_width columns, each row-major and zero-padded.
-// With 8-bit weights, rows are interleaved in pairs, and `scales` restores each column.
+// Narrower weights have their rows interleaved in pairs. `scales` restores each 8-bit column.
 struct Panels {
   const void* data;
   const float* scales = nullptr;
@@ -41,18 +42,29 @@ struct ActivationSums {
   float* slope_gradient;
 };
 
+// Matrix products with float32 sums. Their operands are 32-bit words, which each hold one float32
+// or two bfloat16.
+struct Products {
+  int values_per_word;
+
+  // Copies a matrix, or its transpose, into panels.
+  void (*pack)(ConstMatrix weights, float* panels);
+  void (*pack_transposed)(ConstMatrix weights, float* panels);
+  // Turns rows into words. It writes whole vectors, so `out` must be a Buffer's matrix.
+  void (*to_words)(ConstMatrix in, Matrix out);
+  // out[to] += words[from] * weights, for each pair.
+  void (*multiply)(ConstMatrix words, Panels weights, Pairs pairs, Matrix out);
+  // out += transpose(in[from]) * gradient[to], summed over the pairs.
+  void (*correlate)(ConstMatrix in, ConstMatrix gradient, Pairs pairs, Matrix out, Buffer& scratch);
+};
+
 struct Kernels {
   const char* name;
   int panel_width;
 
-  // Copies a matrix with any strides into panels.
-  void (*pack)(const float* weights, int64_t rows, int64_t columns, int64_t row_stride,
-               int64_t column_stride, float* panels);
-  // out[to] += in[from] * weights, for each pair.
-  void (*multiply)(ConstMatrix in, Panels weights, Pairs pairs, Matrix out);
+  Products float32;
+  Products bfloat16;  // the same as float32, where that is as fast
   void (*multiply_int8)(QuantizedRows in, Panels weights, Pairs pairs, Matrix out);
-  // out += transpose(in[from]) * gradient[to], summed over the pairs.
-  void (*correlate)(ConstMatrix in, ConstMatrix gradient, Pairs pairs, Matrix out);
 
   // Sets every row to `values`, or to zero without them.
   void (*fill)(const float* values, Matrix out);

@@ -21,11 +21,45 @@ TCVN_INLINE T load(const void* from) {
   return value;
 }
 
+// Zero beyond the `count` values that are there.
+TCVN_INLINE Floats load_up_to(const float* from, int64_t count) {
+  if (__builtin_expect(count >= kLanes, true)) return load<Floats>(from);
+  Floats value{};
+  if (count > 0) std::memcpy(&value, from, count * sizeof(float));
+  return value;
+}
+
 TCVN_INLINE void store(Floats value, float* to) { std::memcpy(to, &value, sizeof value); }
 
-// Subtracting zero changes no value, so it compiles to a bare broadcast.
-TCVN_INLINE Floats broadcast(float value) { return value - Floats{}; }
-TCVN_INLINE Ints broadcast(int32_t value) { return value - Ints{}; }
+// As integers, because a word need not be a float.
+TCVN_INLINE Floats repeat_word(const void* word) { return Floats(load<int32_t>(word) + Ints{}); }
+
+// Of the lanes of `a` followed by those of `b`, alternates those from kFirst and from kSecond on.
+template <int kFirst, int kSecond, class Vector, size_t... kLane>
+TCVN_INLINE Vector interleave(Vector a, Vector b, std::index_sequence<kLane...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, ((kLane % 2 ? kSecond : kFirst) + kLane / 2)...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){(kLane % 2 ? kSecond : kFirst) + kLane / 2 ...});
+#endif
+}
+
+// Each perfect shuffle moves one bit from the number of the row to that of the lane.
+TCVN_INLINE void transpose(Floats (&rows)[kLanes]) {
+  constexpr auto kEveryLane = std::make_index_sequence<kLanes>();
+#pragma GCC unroll 4
+  for (int round = 0; round < __builtin_ctz(kLanes); ++round) {
+    Floats shuffled[kLanes];
+#pragma GCC unroll 8
+    for (int i = 0; i < kLanes / 2; ++i) {
+      shuffled[2 * i] = interleave<0, kLanes>(rows[i], rows[i + kLanes / 2], kEveryLane);
+      shuffled[2 * i + 1] =
+          interleave<kLanes / 2, 3 * kLanes / 2>(rows[i], rows[i + kLanes / 2], kEveryLane);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kLanes; ++i) rows[i] = shuffled[i];
+  }
+}
 
 // Each set defines
 //   multiply_add(a, b, sum)      sum + a * b

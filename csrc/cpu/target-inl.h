@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "cpu/buffer.h"
 #include "cpu/kernels.h"
@@ -26,6 +27,7 @@
 #undef TCVN_TARGET
 #define TCVN_TARGET "avx2,fma"
 #define TCVN_NO_INTRINSICS
+#undef TCVN_BFLOAT16
 #endif
 
 #define TCVN_PRAGMA_TEXT(...) _Pragma(#__VA_ARGS__)
@@ -42,6 +44,8 @@ namespace {
 
 #include "cpu/simd-inl.h"
 
+#include "cpu/words-inl.h"
+
 #include "cpu/gemm-inl.h"
 #include "cpu/rowwise-inl.h"
 
@@ -50,10 +54,23 @@ namespace {
 }  // namespace
 
 extern const Kernels TCVN_KERNELS;
-const Kernels TCVN_KERNELS{TCVN_NAME,  kPanelWidth, pack,         multiply,    multiply_int8,
-                           correlate,  fill,        add,          activate,    quantize,
-                           gelu,       layer_norm,  attend,       add_moments, activate_backward,
-                           add_affine, pool,        pool_backward};
+const Kernels TCVN_KERNELS{TCVN_NAME,
+                           kPanelWidth,
+                           kProducts<Float32>,
+                           kProducts<Bfloat16>,
+                           multiply_int8,
+                           fill,
+                           add,
+                           activate,
+                           quantize,
+                           gelu,
+                           layer_norm,
+                           attend,
+                           add_moments,
+                           activate_backward,
+                           add_affine,
+                           pool,
+                           pool_backward};
 
 }  // namespace tcvn
 

@@ -12,8 +12,6 @@ namespace {
 
 // Pooling needs no weights, so only these limits keep a small file from asking for all memory.
 constexpr int64_t kMaxWidth = 16384, kMaxImageWidth = 4096, kMaxEngineWindow = 31;
-// Narrower layers are cheap, and lose most by rounding, so they stay in float32.
-constexpr int64_t kMinInt8Width = 16;
 
 template <class Function>
 std::unique_ptr<const Step> row_step(int64_t width, Function function) {
@@ -22,21 +20,6 @@ std::unique_ptr<const Step> row_step(int64_t width, Function function) {
 
 bool is_convolution(const Json& op) {
   return op["op"].string() == "conv" || op["op"].string() == "linear";
-}
-
-// torch keeps a linear layer's weight as (outputs, inputs).
-ModelFile::Tensor transposed(const ModelFile::Tensor& matrix) {
-  const int64_t rows = matrix.shape[0], columns = matrix.shape[1];
-  ModelFile::Tensor result{{columns, rows}, std::vector<float>(rows * columns)};
-  constexpr int64_t kBand = kCacheLine / sizeof(float);
-  for (int64_t first = 0; first < rows; first += kBand) {
-    for (int64_t column = 0; column < columns; ++column) {
-      for (int64_t row = first; row < std::min(rows, first + kBand); ++row) {
-        result.values[column * rows + row] = matrix.values[row * columns + column];
-      }
-    }
-  }
-  return result;
 }
 
 Window read_window(const Json& op, const Flow& flow, int nesting) {
@@ -125,24 +108,22 @@ Loader::StepPointer Loader::step(const Json& op, Flow& flow, int nesting) {
 
 Loader::StepPointer Loader::convolution(const Json& op, const Flow& flow, int nesting,
                                         std::optional<NormAct> norm) {
-  ModelFile::Tensor weight = file_.take(op["weight"]);
-  if (op["op"].string() == "linear" && weight.shape.size() == 2) weight = transposed(weight);
-  const int64_t outputs = weight.shape.empty() ? 0 : weight.shape.back();
-  std::vector<int64_t> expected{flow.width, outputs};
+  const ModelFile::Tensor weight = file_.take(op["weight"]);
+  const bool linear = op["op"].string() == "linear";
+  const int64_t outputs = weight.shape.empty() ? 0 : linear ? weight.shape[0] : weight.shape.back();
+  std::vector<int64_t> expected{outputs, flow.width};
   std::optional<Window> window;
-  if (op["op"].string() == "conv") {
+  if (!linear) {
     window = read_window(op, flow, nesting);
-    expected.insert(expected.begin(), {window->rows.size, window->columns.size});
+    expected = {window->rows.size, window->columns.size, flow.width, outputs};
     if (*window == Window{}) window.reset();
   }
   require<ModelError>(weight.shape == expected, "tensor '", op["weight"].string(),
                       "' does not fit its window and its ", flow.width, " input channels");
 
-  const bool quantize = precision_ == Precision::kInt8 &&
-                        flow.width <= PackedWeights::kMaxInt8Inputs &&
-                        std::min(flow.width, outputs) >= kMinInt8Width;
-  PackedWeights packed(kernels_, {window ? window->taps() : 1, flow.width, outputs},
-                       quantize ? PackedWeights::Form::kInt8 : PackedWeights::Form::kFloat);
+  using Form = PackedWeights::Form;
+  PackedWeights packed(kernels_, {window ? window->taps() : 1, flow.width, outputs, linear},
+                       precision_ == Precision::kInt8 ? Form::kInt8 : Form::kFloat32);
   packed.pack(weight.values.data(), store_.allocate(packed.bytes()));
   std::vector<float> bias;
   if (const Json* name = op.find("bias")) bias = file_.take_vector(*name, outputs);

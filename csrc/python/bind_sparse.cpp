@@ -28,15 +28,21 @@ Sites to_sites(const py::handle& keys) {
   return sites;
 }
 
+PackedWeights::Form form_of(bool bfloat16) {
+  return bfloat16 ? PackedWeights::Form::kBfloat16 : PackedWeights::Form::kFloat32;
+}
+
 // What forward and backward both need to know, with its shapes checked against each other.
 struct CheckedConvolution {
   CheckedConvolution(const py::array& features, const Floats& weight, const Rulebook* rules,
                      bool transposed, const NormAct* norm)
       : convolution{norm, rules, transposed ? Direction::kReverse : Direction::kForward},
         weights(weight.data()) {
-    require(weight.ndim() == 4 && weight.size() > 0,
-            "weight must have the shape (rows, columns, inputs, outputs)");
-    shape = {weight.shape(0) * weight.shape(1), weight.shape(2), weight.shape(3)};
+    require((weight.ndim() == 4 || weight.ndim() == 2) && weight.size() > 0,
+            "weight must have the shape (rows, columns, inputs, outputs), or (outputs, inputs)");
+    shape = weight.ndim() == 2
+                ? WeightShape{1, weight.shape(1), weight.shape(0), true}
+                : WeightShape{weight.shape(0) * weight.shape(1), weight.shape(2), weight.shape(3)};
     require(shape.taps == (rules ? rules->taps() : 1), "weight does not match the window");
     require(!norm || norm->channels() == shape.inputs, "the norm does not match the weight");
     in = matrix(features, "the input", rules ? rules->rows_from(convolution.direction) : kAny,
@@ -52,12 +58,13 @@ struct CheckedConvolution {
 };
 
 void forward(const py::array& features, const Floats& weight, const std::optional<Floats>& bias,
-             const Rulebook* rules, bool transposed, const NormAct* norm, const py::array& result) {
+             const Rulebook* rules, bool transposed, const NormAct* norm, const py::array& result,
+             bool bfloat16) {
   const CheckedConvolution c(features, weight, rules, transposed, norm);
   const Matrix out = writable_matrix(result, "the output", c.out_rows, c.shape.outputs);
   const float* offsets = bias ? vector_data(*bias, "bias", c.shape.outputs) : nullptr;
   const py::gil_scoped_release unlocked;
-  PackedWeights packed(active_kernels(), c.shape, PackedWeights::Form::kFloat);
+  PackedWeights packed(active_kernels(), c.shape, form_of(bfloat16));
   packed.pack(c.weights, weight_memory.reserve<char>(packed.bytes()));
   convolve(c.convolution, c.in, packed, offsets, out, scratch);
 }
@@ -66,9 +73,9 @@ void backward(const py::array& features, const Floats& weight, const Rulebook* r
               bool transposed, const NormAct* norm, const py::array& out_gradient,
               const std::optional<py::array>& in_gradient,
               const std::optional<py::array>& weight_gradient,
-              const std::optional<py::array>& norm_gradients) {
+              const std::optional<py::array>& norm_gradients, bool bfloat16) {
   const CheckedConvolution c(features, weight, rules, transposed, norm);
-  const auto [taps, inputs, outputs] = c.shape;
+  const int64_t taps = c.shape.taps, inputs = c.shape.inputs, outputs = c.shape.outputs;
   const ConstMatrix gradient = matrix(out_gradient, "the gradient", c.out_rows, outputs);
   require(!norm || (in_gradient && norm_gradients), "a norm needs all of its gradients");
   ConvolutionGradients gradients{};
@@ -79,7 +86,7 @@ void backward(const py::array& features, const Floats& weight, const Rulebook* r
         writable_matrix(*weight_gradient, "weight_gradient", 1, taps * inputs * outputs).data;
   }
   const py::gil_scoped_release unlocked;
-  PackedWeights packed(active_kernels(), c.shape, PackedWeights::Form::kTransposed);
+  PackedWeights packed(active_kernels(), c.shape.reversed(), form_of(bfloat16));
   if (in_gradient) packed.pack(c.weights, weight_memory.reserve<char>(packed.bytes()));
   convolve_backward(c.convolution, c.in, packed, gradient, gradients, scratch);
 }

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from tcvn_reco.errors import InputError
 from tcvn_reco.model.config import MAX_WIDTH, ModelConfig
 from tcvn_reco.model.inputs import PixelFeatures
+from tcvn_reco.model.linear import Linear
 from tcvn_reco.sparse import AvgPool2d, BatchNormPReLU, Conv2d, DenseBlock, GlobalPool
 
 
@@ -62,7 +63,7 @@ def make_cnn(config: ModelConfig, pixels: PixelFeatures) -> nn.Sequential:
         [
             GlobalPool(*config.pooling),
             JoinViews(channels),
-            nn.Linear(channels, config.embedding, bias=False),
+            Linear(channels, config.embedding, bias=False),
             BatchNormPReLU(config.embedding),
             TypeEmbedding(config.type_embedding),
         ]

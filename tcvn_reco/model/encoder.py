@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch_geometric.utils import to_dense_batch
 
 from tcvn_reco.model.config import ModelConfig
+from tcvn_reco.model.linear import Linear
 
 
 class Padding(NamedTuple):
@@ -40,11 +41,11 @@ class EncoderLayer(nn.Module):
         width = config.width
         self.heads = config.heads
         self.head_width = width // config.heads
-        self.qkv = nn.Linear(width, 3 * width)
-        self.mix = nn.Linear(width, width)
+        self.qkv = Linear(width, 3 * width)
+        self.mix = Linear(width, width)
         self.attention_norm = nn.LayerNorm(width)
         self.feed_forward = nn.Sequential(
-            nn.Linear(width, config.feed_forward), nn.GELU(), nn.Linear(config.feed_forward, width)
+            Linear(width, config.feed_forward), nn.GELU(), Linear(config.feed_forward, width)
         )
         self.feed_forward_norm = nn.LayerNorm(width)
         self.dropout = nn.Dropout(config.dropout)
@@ -74,7 +75,7 @@ class Encoder(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.project = nn.Linear(config.embedding + config.type_embedding, config.width)
+        self.project = Linear(config.embedding + config.type_embedding, config.width)
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
 
     def forward(self, tokens: Tensor, padding: Padding | None) -> tuple[Tensor, list[Tensor]]:

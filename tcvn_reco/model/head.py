@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tcvn_reco.classes import Classes
+from tcvn_reco.model.linear import Linear
 
 
-class Head(nn.Linear):
+class Head(Linear):
     """Gives the logits of the fine classes."""
 
     def __init__(self, width: int, classes: Classes) -> None:

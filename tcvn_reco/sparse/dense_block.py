@@ -99,6 +99,7 @@ class _FusedBlock(torch.autograd.Function):
         moments = np.empty((2, block.out_channels), np.float32)
         measured = 0
         ctx.steps, bottlenecks = [], []
+        ctx.bfloat16 = native.wants_bfloat16()
         for layer in block.dense_layers():
             pairs = list(layer.pairs())
             if pairs[0][0].uses_batch(rows):
@@ -115,7 +116,7 @@ class _FusedBlock(torch.autograd.Function):
                     bottlenecks.append(features.new_empty(rows, conv.out_channels))
                     writes, out = None, bottlenecks[-1].numpy()
                 rules = native.rules_of(sites, conv.window)
-                _core.convolve(x, as_array(conv.weight), None, rules, False, folded, out)
+                _core.convolve(x, as_array(conv.weight), None, rules, False, folded, out, ctx.bfloat16)
                 ctx.steps.append(_Step(folded, rules, reads, writes))
                 reads, x = None, out
         ctx.save_for_backward(result, *parameters[::4], *bottlenecks)
@@ -152,6 +153,7 @@ class _FusedBlock(torch.autograd.Function):
                 d_in,
                 None if d_weight is None else d_weight.numpy().reshape(1, -1),
                 d_norm.numpy(),
+                ctx.bfloat16,
             )
             d_parameters[:0] = d_weight, *d_norm.unbind()
         return d_result[:, : ctx.in_channels], None, None, *d_parameters

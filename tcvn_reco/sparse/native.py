@@ -23,6 +23,11 @@ def as_array(tensor: Tensor) -> Array:
     return tensor.contiguous().numpy(force=True)
 
 
+def wants_bfloat16() -> bool:
+    """Under autocast, products may round their operands. Sums and features stay float32."""
+    return torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+
+
 def _coarsen(sites: Sites, window: Window) -> Sites:
     return sites.coarse(torch.from_numpy(_core.coarsen(sites.keys.numpy(), window)), window)
 
@@ -55,6 +60,11 @@ def convolve(
     """`sites` are the window's inputs; a transposed convolution writes to them."""
     rows = len((sites if transposed else output_sites(sites, window)).keys)
     return _Convolve.apply(features, weight, bias, rules_of(sites, window), transposed, rows)
+
+
+def linear(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`torch.nn.functional.linear` of a matrix."""
+    return _Convolve.apply(features, weight, bias, None, False, features.size(0))
 
 
 def pool(features: Tensor, sites: Sites, window: Window, reduction: str) -> Tensor:
@@ -102,11 +112,11 @@ class _Convolve(torch.autograd.Function):
         rows: int,
     ) -> Tensor:
         ctx.save_for_backward(features, weight)
-        ctx.geometry = rules, transposed
-        out = features.new_empty(rows, weight.size(-1))
+        ctx.geometry, ctx.bfloat16 = (rules, transposed), wants_bfloat16()
+        out = features.new_empty(rows, weight.size(0 if weight.dim() == 2 else -1))
         offsets = None if bias is None else as_array(bias)
         x, w = as_array(features), as_array(weight)
-        _core.convolve(x, w, offsets, rules, transposed, None, out.numpy())
+        _core.convolve(x, w, offsets, rules, transposed, None, out.numpy(), ctx.bfloat16)
         return out
 
     @staticmethod
@@ -127,6 +137,7 @@ class _Convolve(torch.autograd.Function):
             None if d_features is None else d_features.numpy(),
             None if d_weight is None else d_weight.numpy().reshape(1, -1),
             None,
+            ctx.bfloat16,
         )
         return d_features, d_weight, gradient.sum(0) if needs_bias else None, None, None, None
 
