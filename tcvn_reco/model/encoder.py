@@ -53,6 +53,13 @@ class EncoderLayer(nn.Module):
     def forward(self, x: Tensor, padding: Padding | None) -> tuple[Tensor, Tensor]:
         """The tokens, and the attention weights. Without padding, `x` is a single slice."""
         qkv = self.qkv(x)
+        # On a CPU, converting these small matrices would take longer than multiplying them.
+        with torch.autocast("cpu", enabled=False):
+            attended, weights = self._attend(qkv, padding)
+        x = self.attention_norm(x + self.dropout(self.mix(attended)))
+        return self.feed_forward_norm(x + self.dropout(self.feed_forward(x))), weights
+
+    def _attend(self, qkv: Tensor, padding: Padding | None) -> tuple[Tensor, Tensor]:
         if padding is None:
             qkv = qkv.view(1, -1, 3, self.heads, self.head_width)
         else:
@@ -66,8 +73,7 @@ class EncoderLayer(nn.Module):
         attended = (weights @ values).transpose(1, 2).reshape(-1, self.heads * self.head_width)
         if padding is not None:
             attended = attended.index_select(0, padding.slots)
-        x = self.attention_norm(x + self.dropout(self.mix(attended)))
-        return self.feed_forward_norm(x + self.dropout(self.feed_forward(x))), weights
+        return attended, weights
 
 
 class Encoder(nn.Module):
