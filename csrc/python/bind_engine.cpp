@@ -67,11 +67,13 @@ py::tuple predict_dense(const Classifier& classifier, const std::vector<py::arra
   return predict(classifier, batch, embeddings);
 }
 
+SliceBatch to_batch(const py::object& batch) {
+  return {from_python(batch.attr("slices")), from_python(batch.attr("prongs")),
+          to_vector<int64_t>(batch.attr("prong_counts"), "prong_counts")};
+}
+
 py::tuple predict_sparse(const Classifier& classifier, const py::object& batch, bool embeddings) {
-  return predict(classifier,
-                 {from_python(batch.attr("slices")), from_python(batch.attr("prongs")),
-                  to_vector<int64_t>(batch.attr("prong_counts"), "prong_counts")},
-                 embeddings);
+  return predict(classifier, to_batch(batch), embeddings);
 }
 
 // Hands out consecutive runs of some flat columns.
@@ -139,6 +141,8 @@ void bind_engine(py::module_& module) {
                     const py::gil_scoped_release unlocked;
                     return Classifier::from_bytes(bytes, precision_named(precision));
                   })
+      .def("check", [](const Classifier& classifier,
+                       const py::object& batch) { classifier.check(to_batch(batch)); })
       .def("predict_dense", predict_dense)
       .def("predict_sparse", predict_sparse);
 }

@@ -189,8 +189,10 @@ const MapShape& Classifier::map_shape() const { return network_->pixels.shape();
 const ClassNames& Classifier::event_classes() const { return network_->event_head->names(); }
 const ClassNames& Classifier::prong_classes() const { return network_->prong_head->names(); }
 
+void Classifier::check(const SliceBatch& batch) const { network_->check(batch); }
+
 Scores Classifier::predict(const SliceBatch& batch, bool embeddings) const {
-  network_->check(batch);
+  check(batch);
   const int64_t slices = batch.slices.size(), prongs = batch.prongs.size();
   const int64_t width = embeddings ? network_->encoder.width() : 0;
   Scores scores{table(slices, event_classes().coarse.size()),

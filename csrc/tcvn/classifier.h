@@ -57,6 +57,8 @@ class Classifier {
 
   // Scores every map given, blank ones too. Throws InputError.
   Scores predict(const SliceBatch& batch, bool embeddings = false) const;
+  // Throws what `predict` would, without running the network.
+  void check(const SliceBatch& batch) const;
 
  private:
   struct Network;
