@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tcvn_reco.sparse.statistics import Normalisation
-from tcvn_reco.sparse.tensor import Sites, make_keys
+from tcvn_reco.sparse.tensor import AXIS, Sites, make_keys
 from tcvn_reco.sparse.window import Window
 
 
@@ -26,24 +26,29 @@ def output_sites(sites: Sites, window: Window) -> Sites:
 
 
 def _pairs(sites: Sites, window: Window) -> tuple[Tensor, Tensor, Tensor]:
-    """The input, output and tap of every neighbour that exists, ordered by output."""
+    """The input, output and tap of every neighbour that exists, ordered by output.
+
+    The sites under one line of a window are consecutive, so two searches find them all.
+    """
     outputs = output_sites(sites, window)
     centres = outputs.keys
     if window.strided:
         rows, columns = window.stride
         centres = make_keys(outputs.images, outputs.rows * rows, outputs.columns * columns)
-    rows_at, columns_at = (
-        torch.arange(size, device=centres.device) * dilation - padding
-        for size, dilation, padding in zip(
-            window.size, window.dilation, window.padding, strict=True
-        )
-    )
-    wanted = centres[:, None] + make_keys(0, rows_at[:, None], columns_at).flatten()
-    found = torch.searchsorted(sites.keys, wanted)
-    # What lies beyond the last site is compared with a key that no window reaches.
-    padded = torch.cat([sites.keys, sites.keys.new_full((1,), torch.iinfo(torch.int64).max)])
-    output, tap = (padded.take(found) == wanted).nonzero().unbind(1)
-    return found[output, tap], output, tap
+    (lines, width), (down, across), (top, left) = window.size, window.dilation, window.padding
+    rows_at = torch.arange(lines, device=centres.device) * down - top
+    starts = (centres[:, None] + (rows_at * AXIS - left)).view(-1)
+    firsts = torch.searchsorted(sites.keys, starts)
+    ends = torch.searchsorted(sites.keys, starts + ((width - 1) * across + 1))
+    counts = ends - firsts
+    line = torch.repeat_interleave(counts)
+    inputs = (ends - counts.cumsum(0)).take(line) + torch.arange(line.size(0), device=line.device)
+    column = sites.keys.take(inputs) - starts.take(line)
+    if across > 1:
+        under_tap = column % across == 0
+        inputs, line, column = inputs[under_tap], line[under_tap], column[under_tap] // across
+    output = line // lines
+    return inputs, output, (line - output * lines) * width + column
 
 
 def _table(sites: Sites, window: Window, transposed: bool) -> Tensor:
@@ -58,11 +63,25 @@ def _directed(sites: Sites, window: Window, transposed: bool) -> tuple[Tensor, T
     return (outputs, inputs, tap) if transposed else (inputs, outputs, tap)
 
 
-def _bags(sites: Sites, window: Window) -> tuple[Tensor, Tensor]:
-    """Each pair's row among the products of every input with every tap, and each output's first."""
-    inputs, outputs, tap = sites.cached(_pairs, window)
-    every = torch.arange(output_sites(sites, window).keys.size(0), device=inputs.device)
-    return inputs * window.taps + tap, torch.searchsorted(outputs.contiguous(), every)
+def _products(sites: Sites, window: Window) -> Tensor:
+    """Each pair's row among the products of every input with every tap."""
+    inputs, _, tap = sites.cached(_pairs, window)
+    return inputs * window.taps + tap
+
+
+def _firsts(sites: Sites, window: Window) -> Tensor:
+    """Each output's first pair."""
+    outputs = sites.cached(_pairs, window)[1]
+    every = torch.arange(output_sites(sites, window).keys.size(0), device=outputs.device)
+    return torch.searchsorted(outputs, every)
+
+
+def _sum_products(products: Tensor, sites: Sites, window: Window) -> Tensor:
+    chosen = sites.cached(_products, window)
+    if not products.requires_grad:  # one pass over the data, but slow to differentiate
+        return F.embedding_bag(chosen, products, sites.cached(_firsts, window), mode="sum")
+    outputs = sites.cached(_pairs, window)[1]
+    return _reduce(products.index_select(0, chosen), outputs, sites.keys.size(0), "sum")
 
 
 def convolve(
@@ -77,11 +96,10 @@ def convolve(
     inputs, outputs = (int(extent) for extent in weight.shape[2:])
     if window.pointwise:
         out = features @ weight.view(inputs, outputs)
-    elif outputs < inputs and not (transposed or window.strided or torch.is_grad_enabled()):
-        # Multiplying first moves the narrower rows. Its backward pass is the slower one.
+    elif outputs < inputs and not (transposed or window.strided):
+        # Multiplying first moves the narrower rows.
         products = features @ weight.permute(2, 0, 1, 3).reshape(inputs, -1)
-        rows, firsts = sites.cached(_bags, window)
-        out = F.embedding_bag(rows, products.view(-1, outputs), firsts, mode="sum")
+        out = _sum_products(products.view(-1, outputs), sites, window)
     else:
         table = sites.cached(_table, window, transposed)
         gathered = F.pad(features, (0, 0, 1, 0)).index_select(0, table)

@@ -1,0 +1,8 @@
+"""TorchScript files for C++ hosts. docs/cpp.md describes them.
+
+Importing this package defines the native operator, so `torch.jit.load` then reads either kind.
+"""
+
+from tcvn_reco.export.files import export, load, read_metadata
+
+__all__ = ["export", "load", "read_metadata"]
