@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support.models import assert_same_scores, make_model, module_scores, random_slices
+
+from tcvn_reco import Classifier, sparse
+from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG
+from tcvn_reco.errors import ModelError
+from tcvn_reco.model import PRESETS, TransformerCVN
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.safetensors"
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_loaded_model_is_the_saved_one(preset, path):
+    model = make_model(PRESETS[preset]).train()
+    model.save(path)
+    assert model.training
+    generator = torch.get_rng_state()
+    loaded = TransformerCVN.load(path)
+    assert torch.equal(torch.get_rng_state(), generator)
+    assert loaded.config == model.config and not loaded.training
+    assert all(parameter.requires_grad for parameter in loaded.parameters())
+    batch = random_slices([2, 0])
+    assert_same_scores(module_scores(loaded, batch), module_scores(model.eval(), batch))
+
+
+def test_saving_a_loaded_model_gives_the_same_bytes(path):
+    model = make_model(
+        map_shape=(3, 400, 280), max_pixel=None, event_classes=DUNE_EVENT, prong_classes=DUNE_PRONG
+    )
+    model.notes = {"text": 'νμ "CC"\n\\', "runs": [1, 2.5, None]}
+    model.save(path)
+    loaded = TransformerCVN.load(path)
+    assert (loaded.config, loaded.notes) == (model.config, model.notes)
+    loaded.save(path.with_name("again"))
+    assert path.with_name("again").read_bytes() == path.read_bytes()
+
+
+def test_notes_take_numpy_and_torch_numbers_and_paths(path):
+    model = make_model()
+    model.notes = {"a": np.float32(0.5), "b": torch.arange(2), "c": Path("train.root")}
+    model.save(path)
+    assert Classifier(path).info.notes == {"a": 0.5, "b": [0, 1], "c": "train.root"}
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_any_precision_is_saved_as_float32(dtype, path):
+    model = make_model().to(dtype)
+    model.save(path)
+    torch.testing.assert_close(
+        TransformerCVN.load(path).state_dict(), model.float().state_dict(), rtol=0, atol=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda model: model.event_head.bias.data.fill_(torch.nan), "event_head.bias.* NaN"),
+        (lambda model: model.notes.update(loss=float("nan")), "notes must be JSON"),
+        (lambda model: model.notes.update(what=object()), "notes must be JSON"),
+        (lambda model: model.notes.update(log="x" * 2**23), "header is over 8 MiB"),
+        (lambda model: setattr(model, "notes", "text"), "expected dict for 'notes'"),
+        (lambda model: model.slice_cnn.append(torch.nn.Tanh()), "no operator for Tanh"),
+    ],
+)
+def test_a_model_that_could_not_be_read_back_leaves_the_old_file(spoil, cause, path):
+    path.write_text("earlier")
+    model = make_model()
+    spoil(model)
+    with pytest.raises(ModelError, match=cause):
+        model.save(path)
+    assert [file.read_text() for file in path.parent.iterdir()] == ["earlier"]
+
+
+def test_a_changed_layer_runs_in_the_engine_but_is_not_rebuilt_as_another(path):
+    model, batch = make_model(), random_slices([2, 1])
+    model.slice_cnn[2] = sparse.MaxPool2d(3, 2)
+    model.save(path)
+    assert_same_scores(Classifier(path).predict(batch, True), module_scores(model, batch), 1e-4)
+    with pytest.raises(ModelError, match="layers were changed"):
+        TransformerCVN.load(path)
