@@ -1,0 +1,54 @@
+# Each target does its own set-up, in .venv.
+
+PYTHON ?= python3
+# What the project is developed against. The package itself accepts a range.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+SOURCES := setup.py pyproject.toml $(wildcard csrc/*/*)
+CPP = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
+
+.PHONY: demo test lint format bench sanitize
+
+demo: .venv/installed
+	$(BIN)/tcvn run -c tcvn_reco.fcl --model demo -s tcvn_reco/data/example.root -o demo.tcvn.root
+
+test: .venv/installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	$(BIN)/mypy
+
+format: .venv/installed-dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(CPP)
+
+bench: .venv/installed-dev
+	$(BIN)/pip install --quiet spconv
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+# The kernels and the engine under ASan and UBSan, in a copy of the package.
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-wrapv
+sanitize: .venv/installed-dev
+	TCVN_CUDA=0 CPPFLAGS='$(SANITIZE)' LDFLAGS='$(SANITIZE)' $(BIN)/python setup.py --quiet \
+		build --build-base build/sanitize --build-lib build/sanitize/lib
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=build/sanitize/lib \
+		$(BIN)/pytest --capture=sys tests/sparse tests/engine tests/maps $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(SOURCES) | $(BIN)/pip
+	rm -f .venv/installed-dev
+	TCVN_CUDA=0 $(BIN)/pip install --quiet $(TORCH) --editable .
+	touch $@
+
+# The oldest architecture comes with PTX, which any newer GPU can run too.
+.venv/installed-dev: export TCVN_CUDA_ARCHITECTURES ?= 75
+.venv/installed-dev: $(SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[dev]'
+	touch .venv/installed $@
