@@ -1,18 +1,23 @@
-"""Scoring through the C++ engine. Nothing here imports torch."""
+"""Scoring through the C++ engine. Only a `Classifier` on a GPU imports torch."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tcvn_reco.devices import check_device
 from tcvn_reco.errors import InputError, ModelError
 from tcvn_reco.maps import SliceBatch, SparseMaps, as_numbers
 from tcvn_reco.modelfile import ModelFile, ModelSource
+
+if TYPE_CHECKING:
+    from tcvn_reco._core import Engine
+    from tcvn_reco.torch_engine import TorchEngine
 
 Probabilities = NDArray[np.float32]
 Slice = ArrayLike | SparseMaps
@@ -62,20 +67,31 @@ class Classifier:
     """A saved TransformerCVN, ready to score. Any number of threads may call one at once.
 
     `model` is a path, or "demo". `threads` share the slices of a batch. `precision` is "float32",
-    or "int8" for 8-bit weights, which is faster and moves scores a little.
+    or "int8" for 8-bit weights, which is faster and moves scores a little. `device` is "cpu",
+    "cuda" or "cuda:N"; a GPU computes in float32, and takes no notice of `threads`.
     """
 
-    def __init__(self, model: ModelSource, threads: int = 1, precision: str = "float32") -> None:
+    def __init__(
+        self, model: ModelSource, threads: int = 1, precision: str = "float32", device: str = "cpu"
+    ) -> None:
         if not isinstance(threads, int | np.integer) or threads < 1:
             raise InputError(f"threads must be a positive integer, got {threads!r}")
+        self.device = check_device(device)
         file = ModelFile.read(model, precision)
         self.info = file.info
         self.threads = int(threads)
         self.precision = precision
-        self._engine = file.engine
+        self._engine: Engine | TorchEngine = file.engine
+        if self.device != "cpu":
+            if precision != "float32":
+                raise InputError(f'the precision "{precision}" is for the CPU; a GPU takes float32')
+            from tcvn_reco import torch_engine
+
+            self._engine = torch_engine.TorchEngine(file, self.device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Classifier, (self.info.path, self.threads, self.precision), self.info.sha256
+        arguments = self.info.path, self.threads, self.precision, self.device
+        return Classifier, arguments, self.info.sha256
 
     def __setstate__(self, sha256: str) -> None:
         if sha256 != self.info.sha256:
@@ -88,7 +104,7 @@ class Classifier:
 
         One slice is an array (1 + prongs, views, rows, columns) of unscaled pixel values, or a
         `SparseMaps`, its own map first. A batch is a list of either, or a `SliceBatch`. A slice's
-        scores are the same, bit for bit, in any batch and with any number of threads.
+        scores on a CPU are the same, bit for bit, in any batch and with any number of threads.
         """
         if isinstance(maps, SparseMaps):
             return self.predict([maps], embeddings)[0]
@@ -116,7 +132,7 @@ class Classifier:
 
     def _predict_batch(self, batch: SliceBatch | list[NDArray[Any]], embeddings: bool) -> Scores:
         threads = min(self.threads, len(batch))
-        if threads <= 1:
+        if threads <= 1 or self.device != "cpu":
             return self._score(batch, embeddings)
         shares = threads * max(1, len(batch) // (threads * _SLICES_PER_SHARE))
         edges = np.linspace(0, len(batch), shares + 1).astype(int)

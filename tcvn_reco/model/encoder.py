@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import to_dense_batch
 
 from tcvn_reco.model.config import ModelConfig
 from tcvn_reco.model.linear import Linear
@@ -25,6 +24,9 @@ class Padding(NamedTuple):
     @classmethod
     def of(cls, prong_counts: Tensor) -> Padding:
         """For the tokens of all slices, followed by those of all prongs."""
+        # The import takes seconds, and a single slice needs no padding.
+        from torch_geometric.utils import to_dense_batch
+
         slices = torch.arange(len(prong_counts), device=prong_counts.device)
         owners, order = torch.cat([slices, torch.repeat_interleave(prong_counts)]).sort(stable=True)
         longest = None if len(slices) else 1
