@@ -8,10 +8,7 @@ from tcvn_reco import sparse
 @pytest.fixture(params=[*sparse.instruction_sets(), "portable", *KERNELS, GPU_DEFAULT])
 def backend(request):
     """Runs the test on each way of computing the layers. Its value is the device to use."""
-    if request.param == "portable":
-        with sparse.use_portable():
-            yield torch.device("cpu")
-    elif request.param in sparse.instruction_sets():
+    if request.param in sparse.instruction_sets():
         usual = sparse.instruction_set()
         sparse.use_instruction_set(request.param)
         yield torch.device("cpu")

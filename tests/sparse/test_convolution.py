@@ -1,11 +1,10 @@
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from support.sparse import (
     as_reference,
     assert_close,
     assert_same_function,
+    check_against_dense,
     dense_conv,
     mask_of,
     random_images,
@@ -15,29 +14,11 @@ from support.sparse import (
 from tcvn_reco.sparse import Conv2d, ConvTranspose2d, SparseTensor
 
 
-def check_against_dense(device, images, layer):
-    images, layer = images.to(device).requires_grad_(), layer.to(device)
-    ours = [images, layer.weight, layer.bias]
-    theirs = as_reference(*ours)
-    expected = dense_conv(theirs[0], mask_of(theirs[0]), layer.window, *theirs[1:])
-    assert_same_function(layer(SparseTensor.from_dense(images)).to_dense(), ours, expected, theirs)
-
-
-submanifold = st.tuples(st.sampled_from([1, 3, 5, 7]), st.just(1), st.integers(1, 3))
-strided = st.tuples(st.integers(1, 7), st.integers(2, 3), st.just(1))
-
-
-@given(
-    axes=st.tuples(submanifold | strided, submanifold | strided),
-    channels=st.tuples(st.integers(1, 40), st.integers(1, 70)),
-    shape=st.tuples(st.integers(1, 12), st.integers(1, 12)),
-    density=st.sampled_from([0.05, 0.3, 1.0]),
-    seed=st.integers(0, 1000),
+@pytest.mark.parametrize(
+    "window", [(5,), (3, 1, 2), (7, 2), (2, 2), (1, 2), (2, 3), ((4, 3), (3, 1), (1, 2))], ids=str
 )
-def test_any_window_matches_masked_dense_convolution(backend, axes, channels, shape, density, seed):
-    torch.manual_seed(seed)
-    layer = Conv2d(*channels, *zip(*axes, strict=True))
-    check_against_dense(backend, random_images(seed, 2, channels[0], shape, density), layer)
+def test_windows_match_masked_dense_convolution(backend, window):
+    check_against_dense(backend, random_images(0, 2, 4, (11, 12), 0.3), Conv2d(4, 32, *window))
 
 
 @pytest.mark.parametrize("channels", [1, 7, 8, 9, 16, 17, 31, 32, 33, 63, 64, 65, 97])

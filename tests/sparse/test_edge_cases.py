@@ -4,10 +4,9 @@ import gc
 import pickle
 import weakref
 
-import psutil
 import pytest
 import torch
-from support.sparse import assert_close, pool_in_worker, random_sparse
+from support.sparse import assert_close, network, pool_in_worker, random_sparse, results
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -16,29 +15,9 @@ from tcvn_reco.errors import InputError
 from tcvn_reco.sparse import SparseTensor
 
 
-def network():
-    return nn.Sequential(
-        sparse.Conv2d(4, 8, 5, stride=2),
-        sparse.BatchNormPReLU(8),
-        sparse.DenseBlock(8, 2, 4, bottleneck=6),
-        sparse.Pointwise(nn.Tanh()),
-        sparse.AvgPool2d(3, 2),
-        sparse.MaxPool2d(2),
-        sparse.GlobalPool("mean", "max"),
-    )
-
-
 def at(coordinates, shape=(10, 10), batch_size=1):
     features = torch.arange(1.0, len(coordinates) + 1)[:, None]
     return SparseTensor.from_coordinates(torch.tensor(coordinates), features, batch_size, shape)
-
-
-def results(model, x, gradient=None):
-    leaf = x.features.detach().requires_grad_()
-    out = model(x.with_features(leaf))
-    out = out if isinstance(out, torch.Tensor) else out.features
-    gradient = torch.ones_like(out) if gradient is None else gradient
-    return [out, *torch.autograd.grad(out, [leaf, *model.parameters()], gradient)]
 
 
 @pytest.mark.parametrize("batch", [0, 2])
@@ -108,7 +87,10 @@ def test_any_strides_give_the_contiguous_result(backend, restride, index):
         assert_close(ours, theirs)
 
 
-def test_reruns_are_bit_identical(backend):
+def test_reruns_are_bit_identical(backend, request):
+    if "gpu-portable" in request.node.name:  # torch's index_add_ otherwise uses atomics
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
     model = network().to(backend)
     first, second = (results(model, random_sparse(0, shape=(40, 40)).to(backend)) for _ in range(2))
     assert all(map(torch.equal, first, second))
@@ -142,11 +124,11 @@ def test_cpu_autocast_computes_sparse_layers_in_float32(training):
     assert torch.equal(out, model(x.to(torch.float32)))
 
 
-def test_tables_die_with_their_tensor():
-    model = network()
+def test_tables_die_with_their_tensor(backend):
+    model = network().to(backend)
     gc.disable()
     try:
-        x = random_sparse(0)
+        x = random_sparse(0).to(backend)
         model(x).sum().backward()
         sites = weakref.ref(x.sites)
         del x
@@ -156,7 +138,7 @@ def test_tables_die_with_their_tensor():
 
 
 def test_memory_is_flat_over_a_long_loop():
-    model, process = network(), psutil.Process()
+    model, process = network(), pytest.importorskip("psutil").Process()
 
     def resident_after(steps):
         for seed in range(steps):

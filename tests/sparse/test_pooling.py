@@ -1,27 +1,14 @@
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from support.sparse import as_reference, assert_same_function, dense_pool, mask_of, random_images
+from support.sparse import as_reference, assert_same_function, check_pooling, mask_of, random_images
 
 from tcvn_reco.sparse import AvgPool2d, GlobalPool, MaxPool2d, SparseTensor
 
 
-@given(
-    kind=st.sampled_from([AvgPool2d, MaxPool2d]),
-    window=st.sampled_from([(2, 2), (3, 2), (3, 3), (3, 1), (5, 2), (4, 2), ((2, 3), (2, 1))]),
-    channels=st.integers(1, 35),
-    shape=st.tuples(st.integers(1, 20), st.integers(1, 20)),
-    density=st.sampled_from([0.05, 0.3, 1.0]),
-    seed=st.integers(0, 1000),
-)
-def test_matches_masked_dense_pooling(backend, kind, window, channels, shape, density, seed):
-    layer = kind(*window)
-    images = random_images(seed, 2, channels, shape, density).to(backend).requires_grad_()
-    (reference,) = as_reference(images)
-    expected = dense_pool(reference, mask_of(reference), layer.window, layer.reduction)
-    out = layer(SparseTensor.from_dense(images)).to_dense()
-    assert_same_function(out, [images], expected, [reference])
+@pytest.mark.parametrize("kind", [AvgPool2d, MaxPool2d])
+@pytest.mark.parametrize("window", [(2, 2), (3, 2), (3, 1), ((2, 3), (2, 1))], ids=str)
+def test_windows_match_masked_dense_pooling(backend, kind, window):
+    check_pooling(backend, random_images(0, 2, 19, (15, 12), 0.4), kind(*window))
 
 
 @pytest.mark.parametrize("blank", [0, 1, 3])

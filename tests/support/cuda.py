@@ -93,10 +93,10 @@ def cpu_as_gpu():
 
 @contextmanager
 def running_on(name):
-    """For a value of KERNELS, or GPU_DEFAULT. Gives the device to use."""
+    """For a value of KERNELS, GPU_DEFAULT or "portable". Gives the device to use."""
     if name == "emulated":
         with cpu_as_gpu(), sparse.use_cuda_kernels():
             yield torch.device("cpu")
     else:
         with sparse.use_cuda_kernels() if name == "gpu-kernels" else sparse.use_portable():
-            yield torch.device("cuda")
+            yield torch.device("cuda" if name.startswith("gpu") else "cpu")

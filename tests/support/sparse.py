@@ -2,7 +2,9 @@
 
 import torch
 import torch.nn.functional as F
+from torch import nn
 
+from tcvn_reco import sparse
 from tcvn_reco.sparse import AvgPool2d, SparseTensor
 
 
@@ -72,6 +74,42 @@ def assert_same_function(out, inputs, expected, expected_inputs, tolerance=2e-5)
 
 def as_reference(*tensors):
     return [tensor.detach().cpu().double().requires_grad_() for tensor in tensors]
+
+
+def check_against_dense(device, images, layer):
+    images, layer = images.to(device).requires_grad_(), layer.to(device)
+    ours = [images, layer.weight, layer.bias]
+    theirs = as_reference(*ours)
+    expected = dense_conv(theirs[0], mask_of(theirs[0]), layer.window, *theirs[1:])
+    assert_same_function(layer(SparseTensor.from_dense(images)).to_dense(), ours, expected, theirs)
+
+
+def check_pooling(device, images, layer):
+    images = images.to(device).requires_grad_()
+    (reference,) = as_reference(images)
+    expected = dense_pool(reference, mask_of(reference), layer.window, layer.reduction)
+    out = layer(SparseTensor.from_dense(images)).to_dense()
+    assert_same_function(out, [images], expected, [reference])
+
+
+def network():
+    return nn.Sequential(
+        sparse.Conv2d(4, 8, 5, stride=2),
+        sparse.BatchNormPReLU(8),
+        sparse.DenseBlock(8, 2, 4, bottleneck=6),
+        sparse.Pointwise(nn.Tanh()),
+        sparse.AvgPool2d(3, 2),
+        sparse.MaxPool2d(2),
+        sparse.GlobalPool("mean", "max"),
+    )
+
+
+def results(model, x, gradient=None):
+    leaf = x.features.detach().requires_grad_()
+    out = model(x.with_features(leaf))
+    out = out if isinstance(out, torch.Tensor) else out.features
+    gradient = torch.ones_like(out) if gradient is None else gradient
+    return [out, *torch.autograd.grad(out, [leaf, *model.parameters()], gradient)]
 
 
 def pool_in_worker(seeds):

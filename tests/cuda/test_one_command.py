@@ -1,0 +1,48 @@
+"""benchmarks/gpu_check.py, and the parts of the benchmark that it runs."""
+
+import importlib
+import sys
+
+import pytest
+import torch
+from support.cuda import ROOT
+
+from tcvn_reco.errors import InputError
+from tcvn_reco.model.encoder import Padding
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return importlib.import_module
+
+
+def test_a_missing_card_is_not_a_pass(script, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["check"])
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    with pytest.raises(InputError, match="not available"):
+        script("gpu_check").main()
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome"),
+    [
+        (["true"], "passed"),
+        (["false"], "FAILED"),
+        (["sleep", "9"], "out of time"),
+        (["no-such-tool"], "not run: no-such-tool is not on PATH"),
+    ],
+)
+def test_only_a_stage_that_passed_counts_as_one(script, monkeypatch, capsys, command, outcome):
+    check = script("gpu_check")
+    monkeypatch.setattr(sys, "argv", ["check", "--rehearse"])
+    monkeypatch.setattr(check, "stages", lambda _: [check.Stage("one", command, 1)])
+    assert check.main() == (outcome != "passed")
+    assert f"| one | {outcome} |" in capsys.readouterr().out
+
+
+def test_the_benchmark_pads_as_the_model_does(script):
+    pytest.importorskip("torch_geometric")
+    speed = script("gpu_speed")
+    maps, padding = speed.load(speed.sample_slices(40), 50, torch.device("cpu"))
+    torch.testing.assert_close(padding, Padding.of(maps.prong_counts))
