@@ -86,6 +86,8 @@ _SETTINGS: Any = {
     "lines.linewidth": 1.7,
     "savefig.dpi": 120,
     "savefig.bbox": None,
+    "xtick.major.pad": 5,
+    "xtick.minor.pad": 5,
     "pdf.fonttype": 42,
     **{
         f"{axis}tick.{key}": value

@@ -1,0 +1,146 @@
+"""Pictures of attention and of leaving prongs out. `by` is `True` or `Predicted`, for each head."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from tcvn_reco.analysis.attention import Attention, AttentionByClass
+from tcvn_reco.analysis.leave_one_out import LeaveOneOut, LeaveOneOutByClass
+from tcvn_reco.analysis.matrix_plot import centred_on_zero, draw_matrix
+from tcvn_reco.analysis.style import DIVERGING, SEQUENTIAL, class_label, styled, subplots
+from tcvn_reco.analysis.tally import Tally
+
+_LAYERS_IN_A_ROW = 4
+
+
+@styled
+def draw_attention_by_class(
+    study: AttentionByClass, per_prong: bool = False, by: tuple[str, str] = ("True", "True")
+) -> Figure:
+    """The paper's Figure 5, or with `per_prong` its Figure 17, beside the same over an even share."""
+    event, pairs = (
+        (study.event_per_prong, study.pairs_per_prong) if per_prong else (study.event, study.pairs)
+    )
+    tokens = np.flatnonzero(pairs.count.any(0) | (np.arange(len(study.token_classes)) == 0))
+    heights = len(study.event_classes) + 1, len(tokens) + 1
+    size = (13, 1.6 + 0.46 * sum(heights))
+    figure, grid = subplots(2, 2, size=size, height_ratios=heights)
+    tables = (
+        (event, study.event_classes, np.arange(len(study.event_classes)), f"{by[0]} event class"),
+        (pairs, study.token_classes, tokens, f"Attending: {by[1].lower()} class"),
+    )
+    for row, (tally, names, rows, label) in zip(grid, tables, strict=True):
+        for value, axes in enumerate(row):
+            unit = "Mean ln(attention / even share)" if value else "Mean ln(attention)"
+            _draw_tally(
+                axes, tally, value, (rows, names), (tokens, study.token_classes), unit, bool(value)
+            )
+            axes.set_xlabel(f"Attended to: {by[1].lower()} class")
+        row[0].set_ylabel(label)
+    how = "for each prong" if per_prong else "summed over a slice's prongs of a class"
+    figure.suptitle(f"Total attention, {how}")
+    return figure
+
+
+@styled
+def draw_leave_one_out_by_class(
+    study: LeaveOneOutByClass, by: tuple[str, str] = ("True", "True")
+) -> Figure:
+    rows = np.arange(len(study.event_classes)), study.event_classes
+    columns = np.flatnonzero(study.changes.count.any(0)), study.prong_classes
+    figure, grid = subplots(1, 2, size=(13, 1.6 + 0.55 * len(study.event_classes)))
+    titles = "The prong's map is withheld", "Its hits also leave the slice's map"
+    for value, axes in enumerate(grid[0]):
+        _draw_tally(axes, study.changes, value, rows, columns, "Mean change of score", True, ".3f")
+        axes.set(title=titles[value], xlabel=f"Prong left out: {by[1].lower()} class")
+    grid[0, 0].set_ylabel(f"{by[0]} event class")
+    figure.suptitle("The score of the slice's class, without one prong")
+    return figure
+
+
+@styled
+def draw_attention(found: Attention, index: int = 0, prongs: Sequence[str] | None = None) -> Figure:
+    """Each layer's matrix and their product, for one slice. `prongs` labels its prongs."""
+    count = found.prong_counts[index]
+    labels = ["slice", *(map(str, range(count)) if prongs is None else prongs)]
+    matrices = {f"Layer {n}": layer for n, layer in enumerate(found.layers[index], 1)}
+    matrices["Product"] = found.total[index]
+    columns = min(len(matrices), _LAYERS_IN_A_ROW)
+    rows = -(-len(matrices) // columns)
+    figure, grid = subplots(rows, columns, size=(1.2 + 3.2 * columns, 0.3 + 3 * rows))
+    for axes, (title, matrix) in zip(grid.flat, matrices.items(), strict=False):
+        shown, size = matrix[: count + 1, : count + 1], min(10, 48 / (count + 1))
+        image = draw_matrix(
+            axes, shown, labels, labels, cmap=SEQUENTIAL, norm=Normalize(0, 1), size=size
+        )
+        axes.set(title=title, xlabel="Attended to", ylabel="Attending")
+    for axes in grid.flat[len(matrices) :]:
+        axes.remove()
+    figure.colorbar(image, ax=figure.axes, label="Attention")
+    return figure
+
+
+@styled
+def draw_leave_one_out(
+    found: LeaveOneOut, classes: Sequence[str], index: int = 0, prongs: Sequence[str] | None = None
+) -> Figure:
+    """Each prong's effect on one slice's scores. `classes` are the coarse event classes."""
+    first, count = found.prong_counts[:index].sum(), found.prong_counts[index]
+    labels = list(map(str, range(count))) if prongs is None else prongs
+    scores = zip(classes, found.scores[index], strict=True)
+    columns = [f"{class_label(name)}\n{score:.3f}" for name, score in scores]
+    changes = np.stack([found.withheld, found.erased])[:, first : first + count]
+    figure, grid = subplots(1, 2, size=(10.8, max(2.8, 1.5 + 0.42 * count)))
+    titles = "The prong's map is withheld", "Its hits also leave the slice's map"
+    for axes, values, title in zip(grid[0], changes, titles, strict=True):
+        scale = centred_on_zero(changes)
+        image = draw_matrix(
+            axes,
+            values,
+            labels,
+            columns,
+            cmap=DIVERGING,
+            norm=scale,
+            size=10,
+            text=lambda r, c, v=values: f"{v[r, c]:+.3f}",
+        )  # type: ignore[misc]
+        axes.set(title=title, xlabel="Event class, and its score with every prong")
+    grid[0, 0].set_ylabel("Prong left out")
+    figure.colorbar(image, ax=grid[0, 1], label="Change of score")
+    return figure
+
+
+def _draw_tally(
+    axes: Axes,
+    tally: Tally,
+    value: int,
+    rows: tuple[NDArray[np.int64], Sequence[str]],
+    columns: tuple[NDArray[np.int64], Sequence[str]],
+    unit: str,
+    signed: bool,
+    form: str = ".2f",
+) -> None:
+    """`rows` and `columns` are the positions to show, and the names of all."""
+    cells = np.ix_(rows[0], columns[0])
+    means, counts = tally.reliable_mean[..., value][cells], tally.count[cells]
+
+    def text(row: int, column: int) -> str:
+        mean, count = means[row, column], counts[row, column]
+        return ("" if np.isnan(mean) else f"{mean:{form}}\n") + (f"({count})" if count else "")
+
+    known = means[np.isfinite(means)]
+    plain = Normalize(known.min(), known.max()) if len(known) else Normalize(-1, 0)
+    cmap, norm = (DIVERGING, centred_on_zero(means)) if signed else (SEQUENTIAL, plain)
+    labels = ([class_label(names[at]) for at in shown] for shown, names in (rows, columns))
+    image = draw_matrix(
+        axes, means, next(labels), next(labels), cmap=cmap, norm=norm, text=text, size=8.5
+    )
+    axes.figure.colorbar(image, ax=axes, pad=0.02, aspect=3 * len(rows[0])).set_label(
+        unit, size=9.5
+    )

@@ -1,0 +1,226 @@
+"""The page of `tcvn explain`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from tcvn_reco.analysis import attention_plots, saliency_plots
+from tcvn_reco.analysis.attention import attention
+from tcvn_reco.analysis.display import draw_slice
+from tcvn_reco.analysis.explanation import Case, Explanation
+from tcvn_reco.analysis.findings import findings
+from tcvn_reco.analysis.inputs import is_demo
+from tcvn_reco.analysis.leave_one_out import leave_one_out
+from tcvn_reco.analysis.report import STAND_IN, Report
+from tcvn_reco.analysis.saliency import saliency
+from tcvn_reco.analysis.style import class_label, class_name
+from tcvn_reco.analysis.tally import MIN_COUNT
+
+_COUNTS = f"Counts are in brackets; a cell with under {MIN_COUNT} shows only its count."
+
+
+def fill_report(report: Report, explanation: Explanation, table: Path | None = None) -> None:
+    """`table` is an attachment that `explain` has written its CSV rows to."""
+    info, counts, found = explanation.classifier.info, explanation.counts, findings(explanation)
+    report.numbers = _numbers(explanation) | {"findings": found}
+    event, prong = ("True" if truth else "Predicted" for truth in explanation.has_truth.values())
+    report.text(
+        f"The model {info.path.name} (SHA-256 {info.sha256[:16]}) scored "
+        f"{counts['scored_slices']:,} of {counts['slices']:,} slices, and "
+        f"{counts['scored_prongs']:,} of {counts['prongs']:,} prongs."
+    )
+    for note in notes(explanation):
+        report.note(note)
+    if found:
+        report.heading("The paper's findings")
+        report.table(("Claim", "Rule", "Measured", "Verdict"), (each.row for each in found))
+    if explanation.attention.pairs.count.any():
+        _add_attention(report, explanation, (event, prong))
+        _add_leave_one_out(report, explanation, (event, prong), table)
+    if explanation.saliency.used:
+        _add_saliency(report, explanation, prong)
+    _add_example(report, explanation)
+    _add_gallery(report, explanation)
+    report.heading("Inputs")
+    files = enumerate(explanation.inputs.describe())
+    report.table(("", "File", "Format", "Slices"), ([n, *row.values()] for n, row in files))
+
+
+def notes(explanation: Explanation) -> list[str]:
+    found = [STAND_IN] if is_demo(explanation.classifier.info.sha256) else []
+    if heads := [f"{head}s" for head, truth in explanation.has_truth.items() if not truth]:
+        which = "The file has no" if len(explanation.inputs.readers) == 1 else "Not every file has"
+        found.append(f"{which} truth for {' and '.join(heads)}, so they go by predicted class.")
+    if not explanation.counts["scored_prongs"]:
+        found.append(
+            "No prong has a map, so there is no attention to study, and none to leave out."
+        )
+    files: dict[str, list[str]] = {}
+    for path, cause in explanation.not_aligned.items():
+        files.setdefault(cause, []).append(Path(path).name)
+    for cause, (first, *more) in files.items():
+        others = f", nor from {len(more)} more such files" if more else ""
+        found.append(f"No aligned saliency from {first}{others}: it {cause}.")
+    if not explanation.saliency.used and len(explanation.not_aligned) < len(explanation.geometries):
+        found.append(f"No aligned saliency: no prong is left. {_left_out(explanation)}")
+    return found
+
+
+def _numbers(explanation: Explanation) -> dict[str, object]:
+    def case(one: Case) -> dict[str, object]:
+        fields = one._asdict()
+        return {"file": str(fields.pop("reader").path), **fields}
+
+    info = explanation.classifier.info
+    return {
+        "model": {"path": str(info.path), "sha256": info.sha256},
+        "inputs": [
+            about | {"geometry": geometry and geometry.model_dump()}
+            for about, geometry in zip(
+                explanation.inputs.describe(), explanation.geometries.values(), strict=True
+            )
+        ],
+        "counts": explanation.counts,
+        "has_truth": explanation.has_truth,
+        "attention": explanation.attention.numbers(),
+        "leave_one_out": explanation.leave_one_out.numbers(),
+        "saliency": explanation.saliency.numbers() if explanation.saliency.used else None,
+        "not_aligned": explanation.not_aligned,
+        "gallery": {head: list(map(case, cases)) for head, cases in explanation.gallery.items()},
+    }
+
+
+def _add_attention(report: Report, explanation: Explanation, by: tuple[str, str]) -> None:
+    report.heading("Attention")
+    report.text(
+        "Total attention is the product of the layers' matrices, each averaged over its heads. It "
+        "shows what the network consults, not which way that moves a score. A slice with few "
+        "prongs has more to give to each, so the right-hand panels divide by an even share: red "
+        "is more than that."
+    )
+    report.picture(
+        "attention",
+        attention_plots.draw_attention_by_class(explanation.attention, False, by),
+        f"Figure 5: event against prong, and prong against prong. Slices are counted. {_COUNTS}",
+    )
+    report.picture(
+        "attention-per-prong",
+        attention_plots.draw_attention_by_class(explanation.attention, True, by),
+        f"Figure 17: the same with nothing summed. Pairs of tokens are counted. {_COUNTS}",
+    )
+
+
+def _add_leave_one_out(
+    report: Report, explanation: Explanation, by: tuple[str, str], table: Path | None
+) -> None:
+    study = explanation.leave_one_out
+    report.heading("Leaving a prong out")
+    if (slices := study.agreement.count[0]) >= MIN_COUNT:
+        observed, chance = study.agreement.mean[0]
+        report.text(
+            f"In {observed:.0%} of the {slices:,} slices with several prongs, the prong that gets "
+            "the most attention is the one whose withholding moves the event scores most. By "
+            f"chance it would be {chance:.0%}."
+        )
+    if study.changes.count.any():
+        report.picture(
+            "leave-one-out",
+            attention_plots.draw_leave_one_out_by_class(study, by),
+            "Blue prongs support the slice's class: its score falls without them. The two panels "
+            f"have their own scales. Prongs are counted. {_COUNTS}",
+        )
+    if table:
+        report.link(table, "Every prong's attention and changes, as CSV")
+
+
+def _left_out(explanation: Explanation) -> str:
+    causes = [
+        f"{count:,} {cause}" for cause, count in explanation.saliency.left_out.items() if count
+    ]
+    return f"Left out: {', '.join(causes) or 'none'}."
+
+
+def _add_saliency(report: Report, explanation: Explanation, by: str) -> None:
+    study, smoothing = explanation.saliency, explanation.saliency.smoothing
+    report.heading("Saliency")
+    report.text(
+        f"The gradient of a prong's scores with respect to its own map, for {study.used:,} prongs. "
+        f"{_left_out(explanation)} Each is averaged over {smoothing.copies} copies, with noise of "
+        f"±{smoothing.noise:g} counts on its hits and a blur of σ = {smoothing.blur:g} pixels. A "
+        f"sparse network has gradients only at active sites: those that hold {smoothing.threshold:g}"
+        " counts or more after the blur. Elsewhere the gradient counts as zero, so the maps fade "
+        "where prongs seldom reach."
+    )
+    if smoothing.blur:
+        report.note(
+            f"{study.unmoved / study.used:.0%} of these prongs keep their likeliest class when "
+            "blurred. The lower that is, the less these maps say about unblurred prongs; "
+            "--blur 0 takes the gradients at the hits themselves."
+        )
+    for own, name, figure in ((False, "all", "6a"), (True, "by-class", "6b")):
+        report.picture(
+            f"saliency-{name}",
+            saliency_plots.draw_grid(study, own, by),
+            f"Figure {figure}, with both views averaged. More energy in a red place raises the "
+            "first class's score, against the second's if there is one.",
+        )
+    report.picture(
+        "saliency-profiles",
+        saliency_plots.draw_profiles(study, by),
+        "Figures 7 and 18: the grids' diagonals, integrated across the prong. Bands are standard "
+        "errors.",
+    )
+    report.picture(
+        "energy-profiles",
+        saliency_plots.draw_energy_profiles(study, by),
+        "The same prongs' unblurred maps, aligned in the same way: what there is to be seen.",
+    )
+
+
+def _add_example(report: Report, explanation: Explanation) -> None:
+    assert explanation.example
+    view, network = explanation.view(*explanation.example), explanation.network
+    assert view.model and view.event_scores is not None
+    batch, classes = view.selection.batch, view.model.event.coarse
+    prongs = list(map(str, np.flatnonzero(view.selection.prongs)))
+    best = classes[view.event_scores.argmax()]
+    report.heading("One slice")
+    report.picture("example", draw_slice(view), "The slice that the pictures below are about.")
+    report.picture(
+        "example-saliency",
+        saliency_plots.draw_saliency(
+            view, saliency(network, batch, best), f"Saliency of the {class_label(best)} score"
+        ),
+        "The plain gradient with respect to the slice's maps, with no noise or blur.",
+    )
+    if prongs:
+        report.picture(
+            "example-attention",
+            attention_plots.draw_attention(attention(network, batch), prongs=prongs),
+            "Each layer's attention, and the product. Prongs are numbered as in the display.",
+        )
+        report.picture(
+            "example-leave-one-out",
+            attention_plots.draw_leave_one_out(
+                leave_one_out(network, batch), classes, prongs=prongs
+            ),
+            "How the event scores change without each prong.",
+        )
+
+
+def _add_gallery(report: Report, explanation: Explanation) -> None:
+    for head, cases in explanation.gallery.items():
+        if cases:
+            judged = explanation.has_truth[head]
+            report.heading(f"Confident {head} mistakes" if judged else f"Least certain {head}s")
+        for rank, case in enumerate(cases, 1):
+            subject = "The slice" if case.prong is None else f"Prong {case.prong}"
+            truth = f"; it is truly {class_name(case.truth)}" if case.truth else ""
+            report.picture(
+                f"gallery-{head}-{rank}",
+                draw_slice(explanation.view(case.reader, case.entry)),
+                f"{subject} is called {class_name(case.predicted)}, with a score of "
+                f"{case.score:.3f}{truth}.",
+            )

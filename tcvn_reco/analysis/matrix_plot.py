@@ -1,0 +1,55 @@
+"""A matrix of classes, with its numbers written in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.image import AxesImage
+from numpy.typing import NDArray
+
+from tcvn_reco.analysis.style import INK
+
+_MOST_ANNOTATED = 16
+_LUMINANCE = (0.299, 0.587, 0.114)
+
+
+def draw_matrix(
+    axes: Axes,
+    values: NDArray[np.floating],
+    rows: Sequence[str],
+    columns: Sequence[str],
+    *,
+    cmap: str,
+    norm: Normalize,
+    text: Callable[[int, int], str] | None = None,
+    size: float = 9,
+    slanted: bool = False,
+) -> AxesImage:
+    """NaN is left grey. `text` gives a cell's words from its row and column."""
+    axes.set_facecolor("#f0f0f0")
+    image = axes.imshow(values, cmap=cmap, norm=norm, aspect="auto", interpolation="none")
+    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    axes.set_xticks(range(len(columns)), columns, **slant)  # type: ignore[arg-type]
+    axes.set_yticks(range(len(rows)), rows)
+    axes.minorticks_off()
+    axes.tick_params(length=0, top=False, right=False)
+    if max(values.shape) > _MOST_ANNOTATED:
+        return image
+    dark = image.to_rgba(np.nan_to_num(values))[..., :3] @ _LUMINANCE < 0.5
+    for (row, column), value in np.ndenumerate(values):
+        missing = np.isnan(value)
+        words = text(row, column) if text else "" if missing else f"{value:.2f}"
+        colour = "#707070" if missing else "white" if dark[row, column] else INK
+        centred = {"ha": "center", "va": "center", "in_layout": False}
+        axes.text(column, row, words.replace("-", "−"), centred, color=colour, size=size)
+    return image
+
+
+def centred_on_zero(values: NDArray[np.floating], quantile: float = 1.0) -> Normalize:
+    """A scale for a diverging colour map that reaches this quantile of the magnitudes."""
+    magnitudes = np.abs(values[np.isfinite(values) & (values != 0)])
+    limit = float(np.quantile(magnitudes, quantile)) if len(magnitudes) else 1.0
+    return Normalize(-limit, limit)

@@ -1,0 +1,147 @@
+"""A report: a page that opens offline, its pictures, and its numbers as JSON."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from tcvn_reco import __version__
+from tcvn_reco.analysis.style import save
+from tcvn_reco.errors import InputError
+
+FORMAT_VERSION = 1
+PAGE, NUMBERS = "index.html", "report.json"
+
+STAND_IN = (
+    "The demo model was trained on a stand-in simulation, not NOvA's. Its figures say nothing "
+    "about NOvA's data, and cannot be compared one to one with the paper's."
+)
+
+
+class Report:
+    """Collects a page's blocks in order. All text is escaped. `writing_report` makes one."""
+
+    def __init__(self, kind: str, folder: Path) -> None:
+        self.kind, self._folder = kind, folder
+        self.numbers: Any = {}
+        """A mapping or dataclass, which becomes the JSON file."""
+        self._blocks: list[dict[str, Any]] = []
+        self._files: list[str] = []
+
+    def heading(self, text: str, level: int = 2) -> None:
+        self._blocks.append({"kind": "heading", "text": text, "level": level})
+
+    def text(self, text: str) -> None:
+        self._blocks.append({"kind": "text", "text": text})
+
+    def note(self, text: str) -> None:
+        """Something that changes how the numbers must be read."""
+        self._blocks.append({"kind": "note", "text": text})
+
+    def table(self, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+        self._blocks.append({"kind": "table", "header": header, "rows": list(rows)})
+
+    def picture(self, name: str, figure: Figure, caption: str) -> None:
+        path = self.attachment(f"{name}.png")
+        save(figure, path)
+        self._blocks.append({"kind": "picture", "file": path.name, "text": caption})
+
+    def link(self, file: Path, text: str) -> None:
+        self._blocks.append({"kind": "link", "file": file.name, "text": text})
+
+    def attachment(self, name: str) -> Path:
+        """Where to write a further file of the report."""
+        self._files.append(f"{self.kind}-{name}")
+        return self._folder / self._files[-1]
+
+    def finish(self, title: str) -> list[str]:
+        """Write the numbers and the page. Gives the names of all files, the page's last."""
+        head = {"format_version": FORMAT_VERSION, "kind": self.kind, "written_by": __version__}
+        numbers = head | plain(self.numbers) | {"files": self._files}
+        (self._folder / NUMBERS).write_text(json.dumps(numbers, allow_nan=False), "utf-8")
+        source = Path(__file__).with_name("page.html").read_text("utf-8")
+        page = jinja2.Template(source, autoescape=True, trim_blocks=True).render(
+            title=title, blocks=self._blocks, numbers=NUMBERS, **head
+        )
+        (self._folder / PAGE).write_text(page, "utf-8", errors="backslashreplace")
+        return [*self._files, NUMBERS, PAGE]
+
+
+@contextmanager
+def writing_report(folder: str | os.PathLike[str], kind: str, title: str) -> Iterator[Report]:
+    """An earlier report of this kind in `folder` is replaced once the block has succeeded."""
+    folder = Path(folder)
+    earlier = _earlier_files(folder, kind)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".report-", dir=folder) as staging:
+        report = Report(kind, Path(staging))
+        yield report
+        written = report.finish(title)
+        for name in written:
+            Path(staging, name).replace(folder / name)
+    for stale in folder.glob(f"{kind}-*"):
+        if stale.name in earlier and stale.name not in written:
+            stale.unlink()
+
+
+def read_numbers(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """The numbers of the report in `folder`. An undefined one is None."""
+    path = Path(folder, NUMBERS)
+    try:
+        numbers = json.loads(path.read_text("utf-8"))
+        newer = numbers["format_version"] > FORMAT_VERSION
+        if not newer and not {"kind", "files"} <= numbers.keys():
+            raise KeyError
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is not a tcvn report") from None
+    if newer:
+        raise InputError(
+            f"{path} has format version {numbers['format_version']}, and this tcvn-reco reads "
+            f"up to {FORMAT_VERSION}; upgrade it"
+        )
+    return numbers
+
+
+def plain(value: Any) -> Any:
+    """Dataclasses and arrays as JSON's types."""
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def number(value: float, error: float = math.nan, form: str = ".3f") -> str:
+    """For a table: `0.912 ± 0.003`, or a dash if the value is undefined."""
+    if not math.isfinite(value):
+        return "–"
+    text = format(value, form).replace("-", "−")
+    return f"{text} ± {error:{form.lstrip('+')}}" if math.isfinite(error) else text
+
+
+def _earlier_files(folder: Path, kind: str) -> list[str]:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; a report needs a folder")
+    if not (folder / NUMBERS).exists():
+        if (folder / PAGE).exists():
+            raise InputError(f"{folder / PAGE} is not a tcvn report; choose another folder")
+        return []
+    numbers = read_numbers(folder)
+    if numbers["kind"] != kind:
+        raise InputError(f"{folder} holds a report of tcvn {numbers['kind']}; choose another")
+    return numbers["files"]

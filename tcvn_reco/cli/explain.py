@@ -1,0 +1,68 @@
+"""`tcvn explain`: what a model looks at, as a report."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tcvn_reco.cli._studies import geometry_option, print_table, progress_bar, report_options
+
+
+@click.command("explain")
+@click.option("--model", required=True, metavar="MODEL", help="A model file, or demo.")
+@click.option(
+    "--origin",
+    type=click.Choice(["vertex", "start"]),
+    default="vertex",
+    help="Of aligned saliency: the slice's vertex (default), or each prong's start.",
+)
+@geometry_option
+@click.option("--copies", default=4, help="Noisy, blurred copies of each prong; 4.")
+@click.option("--blur", default=1.0, help="Their blur, in pixels; 1.")
+@click.option("--gallery", type=click.IntRange(0, 100), default=3, help="Mistakes of each head; 3.")
+@report_options
+def command(
+    model: str,
+    origin: Any,
+    geometry: str | None,
+    copies: int,
+    blur: float,
+    gallery: int,
+    output: str,
+    seed: int,
+    threads: int,
+    **reading: Any,
+) -> None:
+    """Study attention, saliency and mistakes, and write a report."""
+    import torch
+
+    from tcvn_reco.analysis.explanation import explain
+    from tcvn_reco.analysis.explanation_report import fill_report, notes
+    from tcvn_reco.analysis.inputs import Inputs
+    from tcvn_reco.analysis.report import PAGE, writing_report
+    from tcvn_reco.analysis.saliency import Smoothing
+
+    torch.set_num_threads(threads)
+    inputs, smoothing = Inputs(**reading), Smoothing(copies=copies, blur=blur)
+    with writing_report(output, "explain", "What the network looks at") as report:
+        path = report.attachment("prongs.csv")
+        with path.open("w", newline="") as table, progress_bar(len(inputs)) as progress:
+            explanation = explain(
+                inputs,
+                model,
+                origin=origin,
+                geometry=geometry,
+                smoothing=smoothing,
+                gallery=gallery,
+                seed=seed,
+                table=table,
+                progress=progress,
+            )
+        click.echo("Drawing the pictures", err=True)
+        fill_report(report, explanation, path)
+    if found := report.numbers["findings"]:
+        rows = [(each.claim, each.measured, each.verdict) for each in found]
+        print_table("The paper's findings", ("", "Measured", "Verdict"), rows)
+    click.echo("\n".join([*notes(explanation), f"Wrote {Path(output, PAGE)}"]))
