@@ -26,7 +26,7 @@ from tcvn_reco.model import MapTensors, TransformerCVN
 from tcvn_reco.sparse import use_portable
 
 # A larger batch is split, since its features would not stay in cache.
-SLICES_AT_ONCE = 32
+SLICES_AT_ONCE = 64
 
 
 def one_slice(model: TransformerCVN, slices: SliceBatch) -> Work:
@@ -48,7 +48,7 @@ class _Embed(nn.Module):
 
 
 def batches(model: TransformerCVN, slices: SliceBatch, size: int = 256) -> Work:
-    """Frozen CNNs, then the encoder. A call returns the logits of `size` slices and their prongs."""
+    """Frozen CNNs, then the encoder. A call gives the logits of `size` slices and their prongs."""
     model = copy.deepcopy(model).eval()
     with quietly():
         embed = freeze(trace(_Embed(model), MapTensors.of(slices.take(slice(2)))))
@@ -56,7 +56,8 @@ def batches(model: TransformerCVN, slices: SliceBatch, size: int = 256) -> Work:
     @torch.inference_mode()
     def score(parts: list[MapTensors]) -> tuple[Tensor, Tensor]:
         tokens = map(torch.cat, zip(*(embed(*part) for part in parts), strict=True))
-        return model.classify(*tokens, torch.cat([part.prong_counts for part in parts]))[:2]
+        with use_portable():
+            return model.classify(*tokens, torch.cat([part.prong_counts for part in parts]))[:2]
 
     parted = (split(batch, SLICES_AT_ONCE) for batch in split(slices, size))
     return score, [[*map(MapTensors.of, parts)] for parts in parted]
@@ -64,8 +65,13 @@ def batches(model: TransformerCVN, slices: SliceBatch, size: int = 256) -> Work:
 
 def training(model: TransformerCVN, slices: SliceBatch, size: int = 64) -> Work:
     """A step of AdamW a call, on stock operators."""
-    calls = [*map(MapTensors.of, split(slices, size))]
-    return use_portable()(training_step(copy.deepcopy(model))), calls
+    take_step = training_step(copy.deepcopy(model))
+
+    def step(batch: MapTensors) -> None:
+        with use_portable():
+            take_step(batch)
+
+    return step, [*map(MapTensors.of, split(slices, size))]
 
 
 def training_step(model: nn.Module, call=None):

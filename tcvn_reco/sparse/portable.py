@@ -12,6 +12,9 @@ from tcvn_reco.sparse.statistics import Normalisation
 from tcvn_reco.sparse.tensor import AXIS, Sites, make_keys
 from tcvn_reco.sparse.window import Window
 
+# With fewer input channels, multiplying by zeros costs less than leaving them out.
+_WIDE = 16
+
 
 def _coarsen(sites: Sites, window: Window) -> tuple[Sites, Tensor]:
     """The output sites, and the one that stands for each input."""
@@ -51,10 +54,14 @@ def _pairs(sites: Sites, window: Window) -> tuple[Tensor, Tensor, Tensor]:
     return inputs, output, (line - output * lines) * width + column
 
 
+def _rows_written(sites: Sites, window: Window, transposed: bool) -> int:
+    return (sites if transposed else output_sites(sites, window)).keys.size(0)
+
+
 def _table(sites: Sites, window: Window, transposed: bool) -> Tensor:
     """For each row to write and each tap, 1 + the row to read; 0 where there is none."""
     source, target, tap = _directed(sites, window, transposed)
-    rows = (sites if transposed else output_sites(sites, window)).keys.size(0)
+    rows = _rows_written(sites, window, transposed)
     return source.new_zeros(rows * window.taps).scatter_(0, target * window.taps + tap, source + 1)
 
 
@@ -63,25 +70,18 @@ def _directed(sites: Sites, window: Window, transposed: bool) -> tuple[Tensor, T
     return (outputs, inputs, tap) if transposed else (inputs, outputs, tap)
 
 
-def _products(sites: Sites, window: Window) -> Tensor:
-    """Each pair's row among the products of every input with every tap."""
-    inputs, _, tap = sites.cached(_pairs, window)
-    return inputs * window.taps + tap
+def _bags(sites: Sites, window: Window) -> tuple[Tensor, Tensor]:
+    """Each pair's row among the products of every input with every tap, and each output's first."""
+    inputs, outputs, tap = sites.cached(_pairs, window)
+    every = torch.arange(output_sites(sites, window).keys.size(0), device=inputs.device)
+    return torch.add(tap, inputs, alpha=window.taps), torch.searchsorted(outputs, every)
 
 
-def _firsts(sites: Sites, window: Window) -> Tensor:
-    """Each output's first pair."""
-    outputs = sites.cached(_pairs, window)[1]
-    every = torch.arange(output_sites(sites, window).keys.size(0), device=outputs.device)
-    return torch.searchsorted(outputs, every)
-
-
-def _sum_products(products: Tensor, sites: Sites, window: Window) -> Tensor:
-    chosen = sites.cached(_products, window)
-    if not products.requires_grad:  # one pass over the data, but slow to differentiate
-        return F.embedding_bag(chosen, products, sites.cached(_firsts, window), mode="sum")
-    outputs = sites.cached(_pairs, window)[1]
-    return _reduce(products.index_select(0, chosen), outputs, sites.keys.size(0), "sum")
+def _by_tap(sites: Sites, window: Window, transposed: bool) -> tuple[Tensor, Tensor, list[int]]:
+    """The rows to read and to write, tap after tap, and how many each tap has."""
+    source, target, tap = _directed(sites, window, transposed)
+    order = tap.argsort(stable=True)
+    return source[order], target[order], tap.bincount(minlength=window.taps).tolist()
 
 
 def convolve(
@@ -95,19 +95,29 @@ def convolve(
     """`sites` are the window's inputs; a transposed convolution writes to them."""
     inputs, outputs = (int(extent) for extent in weight.shape[2:])
     if window.pointwise:
-        out = features @ weight.view(inputs, outputs)
-    elif outputs < inputs and not (transposed or window.strided):
-        # Multiplying first moves the narrower rows.
-        products = features @ weight.permute(2, 0, 1, 3).reshape(inputs, -1)
-        out = _sum_products(products.view(-1, outputs), sites, window)
+        out = features.mm(weight.view(inputs, outputs))
+    elif inputs >= _WIDE and features.is_cpu and not torch.jit.is_tracing():
+        # A product for each tap skips the absent neighbours, but takes many more operators:
+        # too many for a GPU, or for the single slices that traces are for.
+        source, target, counts = sites.cached(_by_tap, window, transposed)
+        parts = features.index_select(0, source).split(counts)
+        products = torch.cat([*map(torch.mm, parts, weight.reshape(-1, inputs, outputs))])
+        out = _reduce(products, target, _rows_written(sites, window, transposed), "sum")
+    elif outputs < inputs and not (transposed or window.strided or torch.is_grad_enabled()):
+        # Multiplying first moves the narrower rows. Its backward pass is the slower one.
+        products = features.mm(weight.permute(2, 0, 1, 3).reshape(inputs, -1))
+        rows, firsts = sites.cached(_bags, window)
+        out = F.embedding_bag(rows, products.view(-1, outputs), firsts, mode="sum")
     else:
         table = sites.cached(_table, window, transposed)
         gathered = F.pad(features, (0, 0, 1, 0)).index_select(0, table)
-        out = gathered.view(-1, window.taps * inputs) @ weight.reshape(-1, outputs)
+        out = gathered.view(-1, window.taps * inputs).mm(weight.reshape(-1, outputs))
     return out if bias is None else out + bias
 
 
 def _reduce(features: Tensor, targets: Tensor, rows: int, reduction: str) -> Tensor:
+    if features.element_size() < 4:  # in bfloat16, a sum of ones stops at 256
+        return _reduce(features.float(), targets, rows, reduction).to(features.dtype)
     out = features.new_zeros(rows, features.size(1))
     if reduction == "sum":
         return out.index_add_(0, targets, features)
@@ -133,6 +143,11 @@ def pool_images(features: Tensor, sites: Sites, reduction: str) -> Tensor:
 
 
 def norm_act(features: Tensor, norm: Normalisation) -> Tensor:
+    if torch.jit.is_tracing() and not norm.training:
+        # Freezing computes these once, where `batch_norm` would in every call.
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        shift = norm.bias - norm.running_mean * scale
+        return torch.prelu(torch.addcmul(shift, features, scale), norm.slope)
     normalised = torch.batch_norm(
         features,
         norm.weight,
@@ -144,4 +159,8 @@ def norm_act(features: Tensor, norm: Normalisation) -> Tensor:
         norm.eps,
         False,
     )
-    return torch.prelu(normalised, norm.slope.to(normalised.dtype))
+    slope = norm.slope.to(normalised.dtype)
+    if normalised.is_cpu and normalised.requires_grad:
+        # The same function, but unlike PReLU's its backward pass is vectorised.
+        return normalised.relu().lerp(normalised, slope)
+    return torch.prelu(normalised, slope)
