@@ -49,6 +49,7 @@ class Writer(ABC):
         self.columns = [c for c in columns if rules.keeps(c.name, on_request=c.on_request)]
         """The added columns that the rules keep: the ones that `write` needs."""
         self.entries = 0
+        self._notes: list[str] = []
         self._read = [0] * len(inputs)
         self._input, self._entry = 0, 0  # where the next chunk may start
         self._closing = ExitStack()  # the files that are open for writing
@@ -97,7 +98,7 @@ class Writer(ABC):
             counts = list(zip(self.inputs, self._read, strict=True))
             used = [reader for reader, read in counts if read or not len(reader)]
             cut = [reader for reader, read in counts if 0 < read < len(reader)]
-            notes = []
+            notes = list(self._notes)
             if left_out := self._copy_the_rest(used, with_exposure=not cut):
                 cause = f"only part of {cut[0].path} was read" if cut else "not every input gave it"
                 notes.append(f"exposure was left out, because {cause}: {', '.join(left_out)}")

@@ -114,8 +114,23 @@ void write_objects() {
   TParameter<double>("livetime", 2.5).Write();
 }
 
+void write_extras() {
+  TFile file("extras.root", "RECREATE");
+  TTree tree("slices", "");
+  int event = 0;
+  tree.Branch("event", &event);
+  tree.Fill();
+  tree.SetAlias("next", "event + 1");
+  tree.BuildIndex("event");
+  tree.GetUserInfo()->Add(new TParameter<double>("pot", 1e18));
+  tree.AddFriend("events", "vectors.root");
+  tree.SetWeight(0.5);
+  tree.Write();
+}
+
 void make_fixtures() {
   write_vectors();
   write_rntuple();
   write_objects();
+  write_extras();
 }

@@ -239,6 +239,22 @@ def test_merging_sums_exposure_and_keeps_attributes_that_differ(tmp_path):
         assert_array_equal(spills[file["rec.slc/evt.seq"][:]], file["rec.slc/evt"])
 
 
+def test_tables_without_rows_are_merged_and_ruled_like_others(tmp_path):
+    inputs = []
+    for start, late in ((0, 0), (24, 3)):
+        tables = files.h5caf_tables(files.sample(start, start + 24))
+        none = files.take_rows(tables["rec.slc"], slice(0))
+        tables |= {"rec.never": none, "rec.dropped": none, f"rec.only{start}": none}
+        tables["rec.late"] = files.take_rows(tables["rec.slc"], slice(late))
+        tables["rec.unlike"] = none | {f"x{start}": none["nhit"]}
+        inputs.append(files.write_tables(tmp_path / f"{start}.h5", tables))
+    files.copy(tmp_path / "out.h5", inputs, rules=["drop rec.dropped/*"])
+    after = datasets(tmp_path / "out.h5")
+    wanted = {name for path in inputs for name in datasets(path) if "dropped" not in name}
+    assert {name for name in after if "tcvn" not in name} == wanted
+    assert (after["rec.never/nhit"].shape, after["rec.late/nhit"].shape) == ((0, 1), (3, 1))
+
+
 def test_exposure_is_left_out_when_only_part_was_read(tmp_path):
     written = files.copy(tmp_path / "out.h5", [decorate(files.write(tmp_path, "prod5.h5"))], stop=9)
     assert written.notes[0].endswith("was read: notes/livetime, spill, the attribute total_pot")

@@ -31,7 +31,8 @@ def test_files_written_by_root_are_read_and_copied_in_their_own_format(name, tmp
     assert hits.prong_counts.tolist() == [0, 1, 2, 0, 1, 2]
     assert hits.plane[:3].tolist() == [100, 101, 102]
 
-    files.copy(tmp_path / name, [files.DATA / name])
+    written = files.copy(tmp_path / name, [files.DATA / name])
+    assert ("became counted arrays" in str(written.notes)) == (name == "vectors.root")
     with uproot.open(files.DATA / name) as before, uproot.open(tmp_path / name) as after:
         assert after.classname_of("events") == before.classname_of("events")
         original, copied = before["events"].arrays(), after["events"].arrays()
@@ -99,11 +100,11 @@ def test_merging_keeps_texts_that_differ_and_widens_numbers(tmp_path):
 def test_exposure_is_left_out_when_only_part_was_read(tmp_path):
     written = files.copy(tmp_path / "out.root", [VECTORS], stop=5)
     assert contents(tmp_path / "out.root") == {"events", "thresholds", "meta", "meta/release"}
-    (note,) = written.notes
+    note = written.notes[-1]
     assert f"only part of {VECTORS} was read" in note
     assert "TotalPOT" in note
     with open_reader(written.path) as reader:
-        assert reader.provenance["notes"] == [note]
+        assert reader.provenance["notes"] == written.notes
 
 
 def test_exposure_is_summed_only_if_every_input_with_slices_gives_it(tmp_path):
@@ -133,6 +134,11 @@ def test_what_cannot_be_copied_is_refused_with_the_way_out(tmp_path):
     files.copy(output, [OBJECTS], rules=drop)
     with uproot.open(output) as file:
         assert file["livetime"].member("fVal") == 2.5
+
+
+def test_what_a_tree_holds_besides_branches_is_not_dropped_silently(tmp_path):
+    with pytest.raises(WriteError, match="aliases, user info, friends, index, weight of slices"):
+        files.copy(tmp_path / "out.root", [files.DATA / "extras.root"])
 
 
 @pytest.mark.parametrize(

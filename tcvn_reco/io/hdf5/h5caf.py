@@ -101,11 +101,12 @@ class H5cafReader(Hdf5Reader):
     def kept_rows(self, name: str, kept: NDArray[np.bool_]) -> Ranges:
         table = self._keys_for(name.rpartition("/")[0], len(self.file[name]))
         assert table
-        if self.cache.get("kept", (None, None))[0] != table or self.cache["kept"][1] is not kept:
-            owners = self.tables.owners(table)
+        last_table, last_kept, rows = self.cache.get("kept", (None, None, None))
+        if table != last_table or kept is not last_kept:
             # A row of no slice is no filter's to remove.
-            self.cache["kept"] = table, kept, Ranges.from_mask(np.append(kept, True)[owners])
-        return self.cache["kept"][2]
+            rows = Ranges.from_mask(np.append(kept, True)[self.tables.owners(table)])
+            self.cache["kept"] = table, kept, rows
+        return rows
 
     def added_name(self, column: Column) -> str:
         return f"{self._added_table(column.label, column.per_prong)}/{column.field}"
@@ -136,10 +137,8 @@ class H5cafReader(Hdf5Reader):
                 given, data = data, column.unfilled(len(prongs), Status.OTHER_VERTEX)
                 data[tables.of_first_vertex[prongs]] = given
             table, _, field = self.added_name(column).rpartition("/")
-            for name, values in {
-                **(prong_keys if column.per_prong else slice_keys),
-                field: data,
-            }.items():
+            keys = prong_keys if column.per_prong else slice_keys
+            for name, values in (keys | {field: data}).items():
                 rows[f"{table}/{name}"] = values[:, None] if values.ndim == 1 else values
         return rows
 
@@ -161,10 +160,8 @@ class H5cafReader(Hdf5Reader):
         return column in (*SLICE_KEYS, _SPILL_ROW) or column.endswith("_idx")
 
     def is_essential(self, name: str) -> bool:
-        return self.is_key(name) and name.rpartition("/")[0] in (
-            self._slice_table,
-            self._prong_table,
-        )
+        table = name.rpartition("/")[0]
+        return self.is_key(name) and table in (self._slice_table, self._prong_table)
 
     def may_lack(self, name: str) -> bool:
         table = name.rpartition("/")[0]
@@ -177,6 +174,11 @@ class H5cafReader(Hdf5Reader):
 
     def _keys_for(self, table: str, rows: int) -> str | None:
         """The keyed table that tells the slice of each row of `table`."""
+        if (table, rows) not in self.cache:
+            self.cache[table, rows] = self._find_keys_for(table, rows)
+        return self.cache[table, rows]
+
+    def _find_keys_for(self, table: str, rows: int) -> str | None:
         if is_keyed(self.file, table):
             return table if length_of(self.file, table) == rows else None
         # A member whose keys were trimmed away still has a row for each row of its parent.
@@ -230,9 +232,8 @@ class H5cafReader(Hdf5Reader):
                 table = self._added_table(label, per_prong)
                 for field in self.file.get(table, ()):
                     if not self.is_key(field):
-                        self.aliases[Column(label, field, per_prong=per_prong).name] = (
-                            f"{table}/{field}"
-                        )
+                        column = Column(label, field, per_prong=per_prong)
+                        self.aliases[column.name] = f"{table}/{field}"
 
     def _added_table(self, label: str, per_prong: bool) -> str:
         return f"{self._prongs}.{label}part" if per_prong else f"rec.sel.{label}"

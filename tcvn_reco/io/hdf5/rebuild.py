@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tcvn_reco.io.columns import KeepRules
 from tcvn_reco.io.errors import cannot_carry, reading
 from tcvn_reco.io.hdf5.attributes import Attributes, same, summable
+from tcvn_reco.io.hdf5.objects import empty_columns, walk
 from tcvn_reco.io.hdf5.reader import Hdf5Reader, Role
 from tcvn_reco.io.hdf5.rows import Ranges, Rows, block_rows
 
@@ -44,23 +45,27 @@ class Rebuild:
         self._attributes = Attributes()
         self._dropped: set[str] = set()
         self._held: dict[str, set[Hdf5Reader]] = defaultdict(set)
-        for reader in kept:
-            with reading(reader.path):
-                self._survey(reader)
-            if len(kept) > 1:
-                reader.close()
+        self._empty: dict[str, list[str] | None] = {}
+        self._visit(self._find_empty_tables)
+        self._empty = {name: paths for name, paths in self._empty.items() if paths}
+        self._visit(self._survey)
         self.left_out = self._leave_out_exposure(with_exposure)
-        self._check_alignment()
+        self._visit(self._check_alignment)
         self._drop_idle_keys()
 
     def __contains__(self, name: str) -> bool:
-        return name in self._groups or name in self._datasets or name in self._links
+        planned = (self._groups, self._datasets, self._links, self._empty)
+        in_table = self._empty.get(_group_of(name)) or ()
+        return any(name in names for names in (*planned, in_table))
 
     def write(self, output: Any) -> None:
         for name in self._groups:
             output.require_group(name)
         earlier: Counter[str] = Counter()
         for reader, kept in self._kept.items():
+            for name in self._empty:
+                if name in reader.file and name not in output:
+                    output.copy(reader.file[name], name)
             counts = {
                 name: self._write_part(output, name, reader, earlier)
                 for name, plan in self._datasets.items()
@@ -73,18 +78,36 @@ class Rebuild:
                 output[name] = output[link] if isinstance(link, str) else link
         self._attributes.write(output)
 
+    def _visit(self, action: Callable[[Hdf5Reader], None]) -> None:
+        for reader in self._kept:
+            with reading(reader.path):
+                action(reader)
+            if len(self._kept) > 1:
+                reader.close()
+
+    def _keeps(self, reader: Hdf5Reader, name: str) -> bool:
+        if not self._rules.may_drop:
+            return True
+        ours = (alias for alias, own in reader.aliases.items() if own == name)
+        return self._rules.keeps(name, *ours)
+
+    def _find_empty_tables(self, reader: Hdf5Reader) -> None:
+        """Those that are alike in all inputs, and lose no column, are copied in one call."""
+        if "empty tables" not in reader.cache:
+            reader.cache["empty tables"] = {n: empty_columns(reader.file, n) for n in reader.file}
+        for name, paths in reader.cache["empty tables"].items():
+            whole = paths and all(self._keeps(reader, path) for path in paths)
+            self._empty[name] = paths if whole and self._empty.get(name, paths) == paths else None
+
     def _survey(self, reader: Hdf5Reader) -> None:
-        aliases = defaultdict(list)
-        for ours, own in reader.aliases.items():
-            aliases[own].append(ours)
         self._attributes.add(reader, "/", reader.file)
-        for name, item in _walk(reader.file, "", {reader.file["/"].id: "/"}):
+        for name, item in walk(reader.file, but=self._empty):
             if isinstance(item, h5py.Group):
                 self._groups[name] = None
             elif isinstance(item, h5py.Dataset):
                 role = reader.role(name, item)
                 ruled = role is Role.SLICES and not reader.is_key(name)
-                if ruled and not self._rules.keeps(name, *aliases[name]):
+                if ruled and not self._keeps(reader, name):
                     self._dropped.add(name)
                     continue
                 self._add_dataset(reader, name, item, role)
@@ -152,17 +175,11 @@ class Rebuild:
         shortest = sorted(name for name in names if name.rpartition(".")[0] not in names)
         return shortest + self._attributes.leave_out_exposure(filled, with_exposure)
 
-    def _check_alignment(self) -> None:
+    def _check_alignment(self, reader: Hdf5Reader) -> None:
         """Columns that only some inputs have would fall out of step with their neighbours."""
-        for reader in self._kept:
-            for name, plan in self._datasets.items():
-                if not plan.parts or reader in self._held[name]:
-                    continue
-                with reading(reader.path):
-                    if not reader.may_lack(name):
-                        raise cannot_carry(plan.first.path, name, f"{reader.path} lacks it")
-            if len(self._kept) > 1:
-                reader.close()
+        for name, plan in self._datasets.items():
+            if plan.parts and reader not in self._held[name] and not reader.may_lack(name):
+                raise cannot_carry(plan.first.path, name, f"{reader.path} lacks it")
 
     def _drop_idle_keys(self) -> None:
         """Remove the groups that lost all their columns, or all but their keys."""
@@ -215,20 +232,3 @@ def _create_like(output: Any, name: str, source: Any, plan: _Dataset) -> Any:
     return output.create_dataset_like(
         name, source, shape=plan.shape, dtype=plan.dtype, maxshape=(None, *source.maxshape[1:])
     )
-
-
-def _walk(group: Any, prefix: str, seen: dict[Any, str]) -> Iterator[tuple[str, Any]]:
-    """Every object with its path. A link gives the link; a second hard link, the first's path."""
-    for key in group:
-        name, link = prefix + key, group.get(key, getlink=True)
-        if not isinstance(link, h5py.HardLink):
-            yield name, link
-            continue
-        item = group[key]
-        info = h5py.h5o.get_info(item.id)
-        if info.rc > 1 and seen.setdefault(item.id, name) != name:
-            yield name, seen[item.id]
-            continue
-        yield name, item
-        if isinstance(item, h5py.Group):
-            yield from _walk(item, f"{name}/", seen)

@@ -98,10 +98,8 @@ class SparseReader(AlignedReader):
             index = self._ranges(kind, 0, len(self))
             sizes = (index.stops - index.starts) * kept
             packed = np.cumsum(sizes)[:, None] - sizes[:, None] * [1, 0]
-            self.cache[kind, "kept"], self.cache[kind, "packed"] = (
-                kept,
-                None if kept.all() else packed,
-            )
+            self.cache[kind, "kept"] = kept
+            self.cache[kind, "packed"] = None if kept.all() else packed
         packed = self.cache[kind, "packed"]
         moved = data.astype(np.int64) if packed is None else packed[rows]
         return moved + earlier.get(f"{kind}_pixels_coordinates", 0)

@@ -11,13 +11,12 @@ import awkward as ak
 import numpy as np
 
 from tcvn_reco.io.errors import cannot_carry
-from tcvn_reco.io.root.trees import Tree, concatenate, is_numeric, is_numeric_list
+from tcvn_reco.io.root.trees import Tree, concatenate, extras_of, is_numeric, is_numeric_list
 from tcvn_reco.io.values import Values
 
 # Large baskets compress well and read fast; the byte limit bounds memory when rows are wide.
 _BASKET_ENTRIES = 5000
 _BASKET_BYTES = 32 << 20
-_TREE_EXTRAS = {"fAliases": "aliases", "fUserInfo": "user info", "fFriends": "friends"}
 
 
 @dataclass
@@ -32,9 +31,9 @@ class Schema:
     def of(cls, path: Path, tree: Tree, keeps: Callable[[str], bool] = lambda _: True) -> Schema:
         """The schema that copies a tree's kept columns, or an error for one that cannot be."""
         schema = cls(tree.format, tree.title)
-        for member, what in _TREE_EXTRAS.items() if tree.format == "TTree" else ():
-            if tree.source.member(member, none_if_missing=True):
-                raise cannot_carry(path, f"the {what} of {tree.name}", "uproot cannot write them")
+        if tree.format == "TTree" and (extras := extras_of(path, tree.name)):
+            what = f"the {', '.join(extras)} of {tree.name}"
+            raise cannot_carry(path, what, "uproot writes only a tree's branches")
         for name in filter(keeps, tree.branches):
             type_ = tree.type_of(name)
             if tree.format == "TTree" and not _fits_a_branch(type_):

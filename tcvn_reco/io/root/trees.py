@@ -19,11 +19,29 @@ TREE_CLASSES = {
     "TNtupleD": "TTree",
     "ROOT::RNTuple": "RNTuple",
 }
+_TREE_EXTRAS = {
+    "fAliases": "aliases",
+    "fUserInfo": "user info",
+    "fFriends": "friends",
+    "fTreeIndex": "index",
+}
 
 
-def open_file(path: Path) -> Any:
+def open_file(path: Path, **options: Any) -> Any:
     # Plain reads and no caches: a memory map would make resident memory grow with the file.
-    return uproot.open(path.open("rb"), object_cache=None, array_cache=None, use_threads=False)
+    options |= {"object_cache": None, "array_cache": None, "use_threads": False}
+    return uproot.open(path.open("rb"), **options)
+
+
+def extras_of(path: Path, name: str) -> list[str]:
+    """What a TTree holds besides its branches."""
+    with open_file(path, minimal_ttree_metadata=False) as file:
+        try:
+            tree = file[name]
+        except (uproot.DeserializationError, NotImplementedError):
+            return ["user info"]  # the one part that may be of any class
+    held = [what for key, what in _TREE_EXTRAS.items() if tree.member(key, none_if_missing=True)]
+    return held if tree.member("fWeight") == 1 else [*held, "weight"]
 
 
 def class_names(file: Any) -> dict[str, str]:

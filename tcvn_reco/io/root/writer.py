@@ -17,6 +17,7 @@ from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.root.objects import OtherObjects
 from tcvn_reco.io.root.reader import RootReader
 from tcvn_reco.io.root.sink import Schema, TreeSink
+from tcvn_reco.io.root.trees import is_numeric_list
 from tcvn_reco.io.values import Values
 from tcvn_reco.io.writer import Writer
 
@@ -67,7 +68,14 @@ class RootWriter(Writer):
                 reader.close()
             else:
                 schemas.append(schema)
+        self._note_vectors(schemas[0])
         return schemas[0]
+
+    def _note_vectors(self, schema: Schema) -> None:
+        """Say so, because a macro that calls `SetBranchAddress` on them must change."""
+        lists = (name for name, type_ in schema.types.items() if is_numeric_list(type_))
+        if schema.format == "TTree" and any(name not in schema.counters for name in lists):
+            self._notes.append("std::vector branches became counted arrays, with the same values")
 
     def _prong_counter(self) -> str:
         """The input's own counter of prongs, if it is copied; otherwise a new one."""
