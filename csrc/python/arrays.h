@@ -15,9 +15,10 @@ namespace tcvn::python {
 
 namespace py = pybind11;
 
-// Converted, and copied if it is not contiguous.
+// Converted, and copied if it is not contiguous and aligned.
 template <class T>
-using Packed = py::array_t<T, py::array::c_style | py::array::forcecast>;
+using Packed = py::array_t<T, py::array::c_style | py::array::forcecast |
+                                  int{py::detail::npy_api::NPY_ARRAY_ALIGNED_}>;
 
 constexpr int64_t kAny = -1;
 
