@@ -1,0 +1,195 @@
+"""Bayesian search with a Gaussian-process surrogate. Any number of workers share a folder."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import optuna
+import torch
+from filelock import FileLock, Timeout
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from tcvn_reco import fhicl
+from tcvn_reco.errors import Error
+from tcvn_reco.framework.errors import Configuration
+from tcvn_reco.training.folders import claim, require_same, write_table, write_text
+from tcvn_reco.training.inputs import Inputs
+from tcvn_reco.training.record import score_of
+from tcvn_reco.training.run import check_machine, train
+from tcvn_reco.training.space import Space
+from tcvn_reco.training.stream import Purpose, generator
+from tcvn_reco.training.task import Diverged
+
+FORMAT_VERSION = 1
+JOURNAL, TABLE, BEST = "study.journal", "trials.csv", "best.fcl"
+
+
+def tune(space: Space, folder: Path, say: Callable[[str], Any] = print) -> None:
+    """Run trials until the study in `folder` has enough, and write its best job."""
+    machine = space.base.machine
+    check_machine(machine)
+    if machine.devices * machine.nodes > 1:
+        raise Configuration("a trial takes one device; start a worker for each device instead")
+    torch.set_num_threads(machine.threads)
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    claim(folder, "tune", (JOURNAL, TABLE, BEST, "cache", "trials"))
+    worker = _Worker(space, folder, say)
+    while worker.run_trial():
+        pass
+    worker.finish()
+
+
+class _Worker:
+    """Holds a lock on its trial, so a running trial without one was stopped, and is taken up."""
+
+    def __init__(self, space: Space, folder: Path, say: Callable[[str], Any]) -> None:
+        self._space, self._folder, self._say = space, folder, say
+        # The system releases this lock if its holder is killed; Optuna's own would stay behind.
+        self._lock = FileLock(folder / ".study.lock")
+        with self._lock:
+            inputs = Inputs.of(space.base, folder / "cache")
+            search = space.search.model_dump(mode="json", exclude={"trials", "space"})
+            search["space"] = {name: str(each) for name, each in space.distributions().items()}
+            identity = {**space.base.recipe(), "checksum": inputs.checksums, "search": search}
+            journal = JournalFileBackend(str(folder / JOURNAL), self._lock)  # type: ignore[arg-type]
+            self._study = study = optuna.create_study(
+                storage=JournalStorage(journal),
+                study_name="tcvn",
+                direction="maximize",
+                load_if_exists=True,
+            )
+            if not study.user_attrs:
+                study.set_user_attr("tcvn", {"format_version": FORMAT_VERSION, "job": identity})
+            stored = study.user_attrs["tcvn"]
+        if (version := stored["format_version"]) > FORMAT_VERSION:
+            raise Error(f"{folder} has format version {version}; it needs a newer tcvn-reco")
+        require_same(stored["job"], identity, folder)
+
+    def run_trial(self) -> bool:
+        """Whether there was one to run."""
+        with ExitStack() as held:
+            with self._lock:
+                trial = self._take_stopped(held) or self._take_new(held)
+            if trial is None:
+                return False
+            figures = self._train(trial)
+            with self._lock:
+                self._record(trial, figures)
+                shutil.rmtree(self._folder_of(trial.number), ignore_errors=True)
+        return True
+
+    def finish(self) -> None:
+        with self._lock:
+            best = self._publish()
+            running = len(self._trials(TrialState.RUNNING))
+            if not running:
+                for name in ("cache", "trials"):
+                    shutil.rmtree(self._folder / name, ignore_errors=True)
+        if running:
+            self._say(f"other workers are running the last {running} trial(s)")
+        elif best is None:
+            raise Error(f"every trial failed; {self._folder / TABLE} says why")
+        else:
+            self._say(f"the best trial is {best.number}; its job is {self._folder / BEST}")
+
+    def _trials(self, *states: TrialState) -> list[FrozenTrial]:
+        return self._study.get_trials(deepcopy=False, states=states or None)
+
+    def _folder_of(self, number: int) -> Path:
+        return self._folder / "trials" / str(number)
+
+    def _hold(self, number: int, held: ExitStack) -> None:
+        lock = FileLock(self._folder_of(number).with_suffix(".lock"))
+        held.enter_context(lock.acquire(timeout=0))
+
+    def _take_stopped(self, held: ExitStack) -> FrozenTrial | None:
+        for trial in self._trials(TrialState.RUNNING):
+            if "chosen_by" not in trial.user_attrs:  # stopped before it had all its values
+                self._study.tell(trial.number, state=TrialState.FAIL)
+                continue
+            try:
+                self._hold(trial.number, held)
+            except Timeout:
+                continue
+            return trial
+        return None
+
+    def _take_new(self, held: ExitStack) -> FrozenTrial | None:
+        search = self._space.search
+        count = len(self._trials(TrialState.RUNNING, TrialState.COMPLETE))
+        if count >= search.trials:
+            return None
+        # A seed for each trial, or every worker would draw the same values.
+        seed = int(generator(self._space.base.seed, Purpose.SEARCH, count).integers(2**31))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            self._study.sampler = (
+                optuna.samplers.RandomSampler(seed)
+                if count < search.randomTrials
+                else optuna.samplers.GPSampler(seed=seed, n_startup_trials=1)
+            )
+        trial = self._study.ask(self._space.distributions())
+        trial.set_user_attr("chosen_by", "surrogate" if trial.relative_params else "random")
+        self._hold(trial.number, held)
+        return self._trials()[trial.number]
+
+    def _train(self, trial: FrozenTrial) -> dict[str, Any]:
+        space = self._space
+        short = {
+            "schedule.passes": space.search.passes,
+            "schedule.slicesPerPass": space.search.slicesPerPass,
+            "data.test": [],
+            "data.cache": space.base.data.cache or str(self._folder / "cache"),
+        }
+        try:
+            job = space.job(space.values(trial.params) | short)
+            summary = train(job, self._folder_of(trial.number), say=lambda _line: None)
+        except (Diverged, Configuration) as error:  # these values are at fault, not the study
+            return {"failure": str(error)}
+        recalls = {name: value for name, value in summary["best"].items() if "recall" in name}
+        return {**recalls, "cpu_seconds": summary["cpu_seconds"]}
+
+    def _record(self, trial: FrozenTrial, figures: dict[str, Any]) -> None:
+        # A failure counts as the worst so far: the surrogate learns to avoid it, and keeps its scale.
+        scores = (done.values[0] for done in self._trials(TrialState.COMPLETE))
+        score = min(scores, default=0.0) if "failure" in figures else score_of(figures)
+        optuna.Trial(self._study, trial._trial_id).set_user_attr("figures", figures)
+        self._study.tell(trial.number, score)
+        self._publish()
+        values = ", ".join(
+            f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in trial.params.items()
+        )
+        outcome = figures.get("failure", f"score {score:.4f}")
+        self._say(f"trial {trial.number} ({trial.user_attrs['chosen_by']}): {values}: {outcome}")
+
+    def _publish(self) -> FrozenTrial | None:
+        """Write the table and the best job so far, and return that trial."""
+        done = self._trials(TrialState.COMPLETE)
+        rows = [
+            {"trial": each.number, "chosen_by": each.user_attrs["chosen_by"], "score": each.value}
+            | each.params
+            | each.user_attrs["figures"]
+            for each in done
+        ]
+        write_table(self._folder / TABLE, rows)
+        sound = [each for each in done if "failure" not in each.user_attrs["figures"]]
+        best = max(sound, key=lambda each: each.values[0], default=None)
+        if best:
+            job = self._space.job(self._space.values(best.params)).model_dump(mode="json")
+            for split in ("train", "validation", "test"):  # so that it runs from any folder
+                job["data"][split] = [*map(_absolute, job["data"][split])]
+            head = f"# Trial {best.number} of tcvn tune, which scored {best.value:.4f}.\n"
+            write_text(self._folder / BEST, head + fhicl.dumps(job))
+        return best
+
+
+def _absolute(pattern: str) -> str:
+    return os.fspath(Path(pattern).expanduser().absolute())
