@@ -108,8 +108,7 @@ class TransformerCVN(Producer):
 @lru_cache(maxsize=4)
 def _load(model: Path, _stamp: str, threads: int, precision: str, device: str) -> Classifier:
     """A production's worker makes a job for each file, and should load the model only once."""
-    on_gpu: dict[str, Any] = {} if device == "cpu" else {"device": device}
-    return Classifier(model, threads=threads, precision=precision, **on_gpu)
+    return Classifier(model, threads, precision, device)
 
 
 def _field_names(classes: Classes) -> list[str]:

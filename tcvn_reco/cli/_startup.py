@@ -3,11 +3,13 @@
 import atexit
 import gc
 import os
+from functools import cache
 
 _THREAD_POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
+@cache
 def tune_process() -> None:
     """Call it before numpy is imported."""
     # Left alone, BLAS starts a spinning thread for every core of the node, on import.

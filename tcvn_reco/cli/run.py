@@ -198,28 +198,28 @@ def _is_production(options: SimpleNamespace, job: Job) -> bool:
 
 def _cluster(options: SimpleNamespace, job: Job) -> Connect | None:
     from tcvn_reco.framework.services import usable_cores
-    from tcvn_reco.production import clusters
+    from tcvn_reco.production import batch, clusters
 
     if options.scheduler:
         return clusters.existing(options.scheduler)
     if options.batch:
         threads, settings = job.services.scheduler.threads, _batch_options(options)
-        return clusters.batch(options.batch, options.jobs, options.listen, threads, settings)
+        return batch.jobs(options.batch, options.jobs, options.listen, threads, settings)
     return None if options.jobs in (None, 1) else clusters.local(options.jobs or usable_cores())
 
 
 def _batch_script(options: SimpleNamespace) -> str:
     from tcvn_reco.framework.errors import BadOptions
-    from tcvn_reco.production import clusters
+    from tcvn_reco.production import batch, clusters
 
     if not options.batch:
         raise BadOptions("--print-batch-script needs --batch")
     listen, threads = options.listen or clusters.LOOPBACK, options.nthreads or 1
-    return clusters.batch_script(options.batch, listen, threads, _batch_options(options))
+    return batch.script(options.batch, listen, threads, _batch_options(options))
 
 
 def _batch_options(options: SimpleNamespace) -> dict[str, Any]:
-    from tcvn_reco.production.clusters import parse_option
+    from tcvn_reco.production.batch import parse_option
 
     return dict(map(parse_option, options.batch_option))
 

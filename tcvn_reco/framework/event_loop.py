@@ -76,6 +76,7 @@ class EventLoop:
         round_ = Round(Store(part.input, records, self._source.count_items), self._report)
         self._files.write(round_, self._schedule.process(round_))
         self._schedule.tally_modules(round_)
+        round_.store.pieces.clear()  # a field that is a function may hold on to its chunk
         part.done += round_.stop
         if round_.failure:
             raise round_.failure

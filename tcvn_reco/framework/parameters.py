@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails, to_jsonable_python
 
 from tcvn_reco.framework.errors import Configuration, did_you_mean
@@ -36,6 +36,14 @@ class Parameters(BaseModel):
                 if name not in known:
                     raise ValueError(f'unknown parameter "{name}"; {did_you_mean(name, known)}')
         return values
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _refuse_boolean_as_number(cls, value: Any, convert: Callable[[Any], Any]) -> Any:
+        converted = convert(value)
+        if isinstance(value, bool) and type(converted) in (int, float):
+            raise ValueError(f"expected a number, got {_as_fhicl(value)}")
+        return converted
 
 
 P = TypeVar("P", bound=Parameters)

@@ -33,7 +33,9 @@ class Round:
 
     def __init__(self, store: Store, report: Report) -> None:
         self.store, self.report = store, report
-        self.states: dict[str, NDArray[np.int8]] = defaultdict(self._not_run)
+        self.states: dict[str, NDArray[np.int8]] = defaultdict(
+            lambda: np.zeros(len(store), np.int8)
+        )
         self.alive = np.ones(len(store), bool)
         """The records that have been neither skipped nor cut off by a failure."""
         self.stop = len(store)
@@ -44,9 +46,6 @@ class Round:
         self.alive[row:], self.stop = False, row
         self.failure = JobFailure(message)
         self.failure.__cause__ = cause
-
-    def _not_run(self) -> NDArray[np.int8]:
-        return np.zeros(len(self.store), np.int8)
 
 
 class Worker:
@@ -74,12 +73,17 @@ class Worker:
         rows = rows & round_.alive
         if not rows.any():
             return False
+        call = Call(self.module, self.scope, round_.store, rows)
         try:
-            self._call(round_, rows)
+            self._call(round_, call)
             return False
-        except Exception as raised:
-            error = raised
-        positions = np.flatnonzero(rows)
+        except Exception as error:
+            return self._find_culprit(round_, rows, error)
+        finally:
+            call.put.clear()  # a field that is a function may hold on to the call
+
+    def _find_culprit(self, round_: Round, rows: Mask, error: Exception) -> bool:
+        positions = np.flatnonzero(rows).tolist()
         if len(positions) == 1:
             self._blame(round_, positions[0], error)
             return True
@@ -94,9 +98,8 @@ class Worker:
         round_.fail(positions[0], f"{self.module} failed on {records}: {explain(error)}", error)
         return True
 
-    def _call(self, round_: Round, rows: Mask) -> None:
-        module = self.module
-        call = Call(module, self.scope, round_.store, rows)
+    def _call(self, round_: Round, call: Call) -> None:
+        module, rows = self.module, call.rows
         chunk, passed = Chunk(call, rows), np.ones(np.count_nonzero(rows), bool)
         if isinstance(module, Filter):
             passed = as_mask(module.filter(chunk), len(chunk))

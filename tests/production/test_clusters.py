@@ -1,0 +1,179 @@
+"""Productions on real Dask schedulers and worker processes, all started here, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import dask
+import psutil
+import pytest
+from distributed import LocalCluster
+from support import files
+from support.jobs import COMMAND, assert_same_columns, default_job, listing, read, tcvn
+
+from tcvn_reco.production import batch, clusters
+
+NAMES = ["0.root", "1.root", "2.root", "3.root"]
+LINE = "run -S list -o out/%ifn"
+
+
+@pytest.fixture(autouse=True)
+def inputs(folder):
+    for index, name in enumerate(NAMES):
+        files.write_ttree(name, files.sample(4 * index, 4 * index + 4))
+    Path("list").write_text("\n".join(NAMES))
+
+
+def signalling(name, *, once):
+    return default_job(f"""
+        physics.analyzers.s: {{
+          module_type: Signaller signals: [{name}] input: "1.root" once: {str(once).lower()}
+        }}
+        physics.stream: [s, out]
+    """)
+
+
+def assert_as_serial(names):
+    tcvn(f"run --model demo {' '.join(names)} -o serial/%ifn")
+    assert listing("out") == names
+    for name in names:
+        assert_same_columns(read(f"out/{name}"), read(f"serial/{name}"))
+
+
+def listening_hosts(process):
+    hosts = set()
+    for each in (process, *process.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            hosts |= {c.laddr.ip for c in each.net_connections() if c.status == "LISTEN"}
+    return hosts
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_killed_worker_and_a_bad_file_stop_nothing_else():
+    Path("2.root").write_text("not an event file")
+    output = tcvn(f"{LINE} -j 2", 1, signalling("SIGKILL", once=True))
+    assert Path("signalled").exists()
+    assert "1 of 4 files failed:\n  2.root: it is neither a ROOT nor an HDF5 file" in output
+    assert output.count("Events total") == 1 and "Events total = 12 " in output
+    assert_as_serial(["0.root", "1.root", "3.root"])
+
+
+def test_an_existing_scheduler_and_a_file_that_kills_every_worker():
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(
+            n_workers=1,
+            threads_per_worker=2,
+            host=clusters.LOOPBACK,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{clusters.LOOPBACK}:0"},
+        ) as cluster,
+    ):
+        line = f"{LINE} --scheduler {cluster.scheduler_address}"
+        output = tcvn(line, 1, signalling("SIGKILL", once=False))
+        assert cluster.status.name == "running"
+    assert "1 of 4 files failed:\n  1.root: every worker that tried it died" in output
+    assert_as_serial(["0.root", "2.root", "3.root"])
+
+
+def test_a_scheduler_that_does_not_answer():
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        silent.bind((clusters.LOOPBACK, 0))
+        address = "tcp://{}:{}".format(*silent.getsockname())
+        assert "no Dask scheduler answers" in tcvn(f"{LINE} --model demo --scheduler {address}", 1)
+
+
+def test_a_local_cluster_listens_on_loopback_and_ends_cleanly_on_ctrl_c():
+    Path("Slow_module.py").write_text("""
+import time
+from tcvn_reco.framework import Analyzer
+
+class Slow(Analyzer):
+    def analyze(self, chunk):
+        open("started", "w").close()
+        time.sleep(100)
+""")
+    job = "physics.analyzers.s: { module_type: Slow }  physics.stream: [s, out]"
+    Path("job.fcl").write_text(default_job(job))
+    line = [*COMMAND, *LINE.split(), "-c", "job.fcl", "-j", "2"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with psutil.Popen(line, start_new_session=True, **pipes) as process:
+        try:
+            wait_for(Path("started").exists)
+            hosts, workers = listening_hosts(process), process.children(recursive=True)
+        finally:
+            os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        output = process.communicate(timeout=90)[0]
+    assert hosts == {"127.0.0.1"}
+    assert process.returncode == 130 and "stopped by SIGINT" in output
+    assert "Traceback" not in output, output
+    assert listing("out") == []
+    wait_for(lambda: all(not w.is_running() or w.status() == "zombie" for w in workers))
+
+
+@pytest.mark.parametrize(
+    ("system", "option", "expected"),
+    [
+        ("slurm", "queue=long", ["#SBATCH --cpus-per-task=2", "#SBATCH -p long", "--mem=4G"]),
+        ("htcondor", "disk=1GB", ["MY.DaskWorkerCores = 2", "Disk = 1000000000", "\nQueue"]),
+    ],
+)
+def test_batch_scripts(system, option, expected):
+    options = f"--batch {system} --nthreads 2 --batch-option memory=4GB --batch-option {option}"
+    script = tcvn(f"run {options} --print-batch-script")
+    for text in (*expected, f"{sys.executable} -m distributed.cli.dask_worker tls://127.0.0.1:"):
+        assert text in script
+    assert script.rpartition("--nthreads")[2].split()[0] == "1", "one file at a time"
+    assert "cannot set up" in tcvn(f"run {options} --batch-option qeue=a --print-batch-script", 89)
+
+
+@pytest.fixture
+def fake_slurm(folder, monkeypatch):
+    """Writes an `sbatch`. Nothing else is on the path, so no real batch system is reached."""
+    commands = folder / "bin"
+    commands.mkdir()
+    monkeypatch.setenv("PATH", str(commands))
+
+    def install(**scripts):
+        for name, text in scripts.items():
+            (commands / name).write_text(f"#!/bin/sh\n{text}\n")
+            (commands / name).chmod(0o755)
+
+    return install
+
+
+BATCH = f"{LINE} --batch slurm -j 1 --listen 127.0.0.1 --batch-option nanny=false"
+
+
+def test_a_batch_job_that_dies_is_replaced(fake_slurm, monkeypatch):
+    monkeypatch.setattr(batch, "_SECONDS_BETWEEN_CHECKS", 0.2)
+    run_here = """
+        if [ -f jobs ] && [ ! -f refused ]; then : > refused; exit 1; fi
+        while read -r line; do [ -n "$line" ] && last=$line; done < "$1"
+        $last > worker.log 2>&1 &
+        echo $! >> jobs; echo "Submitted batch job $!"
+    """
+    fake_slurm(sbatch=run_here, scancel='echo "$1" >> cancelled')
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}):
+        tcvn(BATCH, job=signalling("SIGKILL", once=True))
+    submitted = Path("jobs").read_text().split()
+    assert Path("refused").exists(), "the first replacement is refused, and tried again"
+    assert len(submitted) == 2 and set(Path("cancelled").read_text().split()) == set(submitted)
+    assert_as_serial(NAMES)
+
+
+def test_a_refused_submission(fake_slurm):
+    fake_slurm(sbatch="echo invalid partition >&2; exit 1")
+    output = tcvn(f"{BATCH} --model demo", 1)
+    assert "cannot submit to slurm" in output and "invalid partition" in output
