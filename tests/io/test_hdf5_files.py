@@ -340,3 +340,28 @@ def test_the_sparse_layout_takes_any_shape_and_any_order(tmp_path):
     assert batch.slices.values.tolist() == [1, 2, 301.5]
     assert (batch.prong_counts.tolist(), batch.prongs.sizes.tolist()) == ([1, 0, 1], [1, 0])
     assert (labels.event.fine.tolist(), labels.prongs.fine.tolist()) == ([8, 9, -1], [7, -1])
+
+
+def test_a_real_nova_file_is_joined_and_filtered(test_data, tmp_path):
+    path = test_data / "formats/real/nova/sample_r11981_s06.h5"
+    files.copy(tmp_path / "out.h5", [path], keep=lambda entries: entries % 2 == 0, columns=[])
+    before, after = datasets(path), datasets(tmp_path / "out.h5")
+    assert after.keys() == before.keys()
+
+    def keys(table):
+        return list(zip(before[f"{table}/evt"].flat, before[f"{table}/subevt"].flat, strict=True))
+
+    rejected = set(keys("rec.training.cvnmaps")[1::2])
+    for name, data in before.items():
+        table = name.partition("/")[0]
+        kept = [key not in rejected for key in keys(table)] if "rec." in table else slice(None)
+        assert_array_equal(after[name], data[kept], strict=True)
+
+
+def test_real_nova_maps_are_read_as_they_are(test_data, tmp_path):
+    real = dict(np.load(test_data / "formats/real/nova/nova_nd_r11981_26maps.npz"))
+    path = files.write_tables(tmp_path / "a.h5", {"rec.training.cvnmaps": real}, compression=6)
+    with open_reader(path) as reader:
+        chosen = reader.read().select()
+    assert_array_equal(chosen.batch.slices.to_dense().reshape(26, -1), real["cvnmap"])
+    assert set(chosen.slice_status) == {Status.SCORED_WITHOUT_PRONGS}

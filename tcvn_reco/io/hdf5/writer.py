@@ -22,7 +22,7 @@ from tcvn_reco.io.values import Values
 from tcvn_reco.io.writer import Writer
 from tcvn_reco.selection import Status
 
-_CHUNK_BYTES = 16 << 10
+_CHUNK_BYTES = 8 << 10
 
 
 class Hdf5Writer(Writer):
