@@ -16,6 +16,7 @@ struct WordProduct : Format {
   using Sum = Floats;
   static constexpr int kVectorBytes = sizeof(Floats);
   static constexpr int kMaxSums = kRegisters * 3 / 4;
+  static constexpr bool kPrefetches = true;
 
   ConstMatrix in;
 
@@ -30,6 +31,8 @@ struct WordProduct : Format {
 // The input read down its columns.
 template <class Format>
 struct TransposedProduct : WordProduct<Format> {
+  static constexpr bool kPrefetches = false;
+
   int64_t steps() const { return this->in.rows; }
   const float* row(int64_t index) const { return this->in.data + index; }
   TCVN_INLINE Floats value(const float* row, int64_t step) const {
@@ -42,6 +45,7 @@ struct Int8Product {
   using Sum = Ints;
   static constexpr int kVectorBytes = sizeof(Bytes);
   static constexpr int kMaxSums = kRegisters * 3 / 4 - (kRegisters == 16);  // products need one
+  static constexpr bool kPrefetches = true;
 
   QuantizedRows in;
   const float* column_scales;
@@ -66,7 +70,7 @@ struct Int8Product {
 // slice a call, waiting for weights would otherwise take longer than the arithmetic.
 struct Prefetcher {
   uintptr_t address;
-  int64_t bytes_per_step;
+  int64_t bytes_per_vector;  // for each vector of weights that a tile loads
 };
 
 template <class Product>
@@ -78,9 +82,8 @@ struct Gemm {
   Pairs pairs;
   Matrix out;
 
-  template <int kRows, int kPanels>
+  template <int kRows, int kVectors>
   TCVN_INLINE void tile(int64_t first, int64_t column, float* const* to, Prefetcher& ahead) const {
-    constexpr int kVectors = kPanels * kPanelVectors;
     const Product p = product;
     const int64_t steps = p.steps();
     const char* panel = panel_at(column);
@@ -93,11 +96,12 @@ struct Gemm {
       for (int v = 0; v < kVectors; ++v) sums[r][v] = p.start(to[r] + v * kLanes);
     }
     uintptr_t address = ahead.address;
-    const int64_t advance = ahead.bytes_per_step;
+    const int64_t advance = ahead.bytes_per_vector * kVectors;
 #pragma GCC unroll 2
     for (int64_t step = 0; step < steps; ++step, panel += kStepBytes, address += advance) {
 #pragma GCC unroll 4
-      for (int line = 0; line < kPanels * kStepBytes; line += kCacheLine) {
+      for (int line = 0; Product::kPrefetches && line < kVectors * Product::kVectorBytes;
+           line += kCacheLine) {
         __builtin_prefetch(reinterpret_cast<const void*>(address + line), 0, 2);
       }
 #pragma GCC unroll 8
@@ -122,12 +126,12 @@ struct Gemm {
     }
   }
 
-  // Runs tiles down the pairs [begin, end). A last panel that overhangs the output goes through
+  // Runs tiles down the pairs [begin, end). A last vector that overhangs the output goes through
   // a copy, because the columns beyond belong to someone else.
-  template <int kRows, int kPanels>
+  template <int kRows, int kVectors>
   [[gnu::noinline]] void sweep(int64_t begin, int64_t end, int64_t column,
                                Prefetcher& ahead) const {
-    constexpr int kWidth = kPanels * kPanelWidth;
+    constexpr int kWidth = kVectors * kLanes;
     const int64_t present = out.columns - column;
     const bool overhangs = present < kWidth;
     float copies[kRows][kWidth];
@@ -139,31 +143,29 @@ struct Gemm {
         to[r] = out[row_at(pairs.to, first + r)] + column;
         if (overhangs) to[r] = std::copy_n(to[r], present, copies[r]) - present;
       }
-      tile<kRows, kPanels>(first, column, to, ahead);
+      tile<kRows, kVectors>(first, column, to, ahead);
       for (int r = 0; overhangs && r < kRows; ++r) {
         std::copy_n(copies[r], present, out[row_at(pairs.to, first + r)] + column);
       }
     }
   }
 
-  // Up to two panels, both at once where the registers allow.
+  // Up to two panels, with tiles as wide as the registers and the columns allow.
   template <int kRows>
   void sweep_rows(int rows, int64_t begin, int64_t end, int64_t column, Prefetcher& ahead) const {
     if (rows < kRows) {
       if constexpr (kRows > 1) sweep_rows<kRows - 1>(rows, begin, end, column, ahead);
       return;
     }
-    const bool two_panels = column + kPanelWidth < out.columns;
+    const int64_t last = std::min(column + 2 * kPanelWidth, out.columns);
     if constexpr (kRows * 2 * kPanelVectors <= Product::kMaxSums) {
-      if (two_panels) {
-        ahead.bytes_per_step *= 2;
-        sweep<kRows, 2>(begin, end, column, ahead);
-        ahead.bytes_per_step /= 2;
-        return;
-      }
+      if (last - column > 3 * kLanes)
+        return sweep<kRows, 2 * kPanelVectors>(begin, end, column, ahead);
     }
-    sweep<kRows, 1>(begin, end, column, ahead);
-    if (two_panels) sweep<kRows, 1>(begin, end, column + kPanelWidth, ahead);
+    for (; last - column > kLanes; column += kPanelWidth) {
+      sweep<kRows, kPanelVectors>(begin, end, column, ahead);
+    }
+    if (column < last) sweep<kRows, 1>(begin, end, column, ahead);
   }
 
   const char* panel_at(int64_t column) const {
@@ -180,7 +182,7 @@ struct Gemm {
       const int64_t following = column + 2 * kPanelWidth;
       const void* next = following < out.columns ? panel_at(following) : weights.next;
       Prefetcher ahead{reinterpret_cast<uintptr_t>(next ? next : weights.data),
-                       next ? (kStepBytes + tiles - 1) / tiles : 0};
+                       next ? (Product::kVectorBytes + tiles - 1) / tiles : 0};
       if (whole > 0) sweep_rows<kTileRows>(kTileRows, 0, whole, column, ahead);
       sweep_rows<kTileRows - 1>(rest, whole, pairs.count, column, ahead);
     }
@@ -192,7 +194,7 @@ void multiply(ConstMatrix words, Panels weights, Pairs pairs, Matrix out) {
   Gemm<WordProduct<Format>>{{{}, words}, weights, pairs, out}.run();
 }
 
-void multiply_int8(QuantizedRows in, Panels weights, Pairs pairs, Matrix out) {
+[[maybe_unused]] void multiply_int8(QuantizedRows in, Panels weights, Pairs pairs, Matrix out) {
   Gemm<Int8Product>{{in, weights.scales}, weights, pairs, out}.run();
 }
 
@@ -201,7 +203,7 @@ template <class Format>
 void correlate(ConstMatrix in, ConstMatrix gradient, Pairs pairs, Matrix out, Buffer& scratch) {
   constexpr int64_t kWidth = 2 * kPanelWidth, kPairsAtOnce = kCorrelationDepth * Format::kValues;
   alignas(kCacheLine) float panels[kCorrelationDepth * kWidth];
-  const Matrix words = scratch.matrix(kCorrelationDepth, round_up(in.columns, kPanelWidth));
+  const Matrix words = scratch.matrix(kCorrelationDepth, in.columns);
   for (int64_t first = 0; first < pairs.count; first += kPairsAtOnce) {
     const int64_t count = std::min(+kPairsAtOnce, pairs.count - first);
     const int64_t steps = words_for<Format>(count);

@@ -7,41 +7,41 @@
 
 namespace tcvn {
 
-extern const Kernels kBaseline, kAvx2, kAvx512, kAvx512Vnni, kAvx512Bf16;
-
 namespace {
 
-std::vector<const Kernels*> supported() {
-  std::vector<const Kernels*> found;
+std::vector<Kernels> detect() {
+  std::vector<Kernels> found;
 #ifdef __x86_64__
   __builtin_cpu_init();
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-#ifdef TCVN_EMULATE_AVX512
-  const bool avx512 = avx2, vnni = avx2;
-#else
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
   const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
-#endif
 #if __has_include(<avx512bf16intrin.h>)
   // Intel's bfloat16 dot product does no more in a cycle than its float32 units.
   if (vnni && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bf16")) {
-    found.push_back(&kAvx512Bf16);
+    found.push_back(avx512bf16_kernels());
   }
 #endif
-  if (vnni) found.push_back(&kAvx512Vnni);
-  if (avx512) found.push_back(&kAvx512);
-  if (avx2) found.push_back(&kAvx2);
+  if (vnni) found.push_back(avx512vnni_kernels());
+  if (avx512) found.push_back(avx512_kernels());
+  if (avx2) found.push_back(avx2_kernels());
 #endif
-  found.push_back(&kBaseline);
+  found.push_back(baseline_kernels());
   return found;
+}
+
+// Never destroyed, because a host's threads may still be scoring while it exits.
+const std::vector<Kernels>& supported() {
+  static const auto* const kFound = new std::vector<Kernels>(detect());
+  return *kFound;
 }
 
 const Kernels* find(const std::string& name) {
   std::string names;
-  for (const Kernels* kernels : supported()) {
-    if (name.empty() || name == kernels->name) return kernels;
-    names += std::string(" ") + kernels->name;
+  for (const Kernels& kernels : supported()) {
+    if (name.empty() || name == kernels.name) return &kernels;
+    names += std::string(" ") + kernels.name;
   }
   fail("this CPU cannot run the instruction set '", name, "'; TCVN_ISA may be one of:", names);
 }
@@ -52,7 +52,7 @@ std::atomic<const Kernels*> active{nullptr};
 
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
-  for (const Kernels* kernels : supported()) names.emplace_back(kernels->name);
+  for (const Kernels& kernels : supported()) names.emplace_back(kernels.name);
   return names;
 }
 

@@ -26,7 +26,7 @@ struct QuantizedRows {
   float* scales;
 };
 
-// A weight matrix as panels of Kernels::panel_width columns, each row-major and zero-padded.
+// A weight matrix as panels of Kernels::panel_width columns, each row-major.
 // Narrower weights have their rows interleaved in pairs. `scales` restores each 8-bit column.
 struct Panels {
   const void* data;
@@ -92,6 +92,13 @@ struct Kernels {
   void (*pool_backward)(ConstMatrix in, ConstMatrix out, ConstMatrix gradient,
                         const Rulebook& rules, Reduction reduction, Matrix in_gradient);
 };
+
+// Each may be called only on a CPU that has its instructions.
+Kernels baseline_kernels();
+Kernels avx2_kernels();
+Kernels avx512_kernels();
+Kernels avx512vnni_kernels();
+Kernels avx512bf16_kernels();
 
 // The instruction sets that this CPU can run, fastest first.
 std::vector<std::string> instruction_sets();

@@ -65,7 +65,7 @@ TCVN_INLINE void transpose(Floats (&rows)[kLanes]) {
 //   multiply_add(a, b, sum)      sum + a * b
 //   widen(bytes)                 loads int8 values as int16
 //   add_pair_products(a, b, sum) sum[i] + a[2i] * b[2i] + a[2i + 1] * b[2i + 1]
-#if TCVN_LANES == 16 && !defined(TCVN_NO_INTRINSICS)
+#if TCVN_LANES == 16
 
 TCVN_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
   return _mm512_fmadd_ps(a, b, sum);

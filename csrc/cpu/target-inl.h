@@ -1,8 +1,9 @@
 // Compiles the kernels for one instruction set. The including file defines
-//   TCVN_KERNELS  the name of the table to define
+//   TCVN_KERNELS  the name of the function that returns them
 //   TCVN_NAME     its name for users
 //   TCVN_LANES    floats in a vector
 //   TCVN_TARGET   the compiler's features to enable, if any
+//   TCVN_EXTENDS  the function of a set that this one only adds a product to, if any
 //
 // Features are enabled by pragma, after the shared headers, and not by compiler flag. With a
 // flag, the linker could pick an AVX copy of a shared inline function for every caller.
@@ -22,14 +23,6 @@
 #include <arm_neon.h>
 #endif
 
-// Lets a CPU without AVX-512 test the 16-lane code: the compiler splits each vector in two.
-#if defined(TCVN_EMULATE_AVX512) && TCVN_LANES == 16
-#undef TCVN_TARGET
-#define TCVN_TARGET "avx2,fma"
-#define TCVN_NO_INTRINSICS
-#undef TCVN_BFLOAT16
-#endif
-
 #define TCVN_PRAGMA_TEXT(...) _Pragma(#__VA_ARGS__)
 #define TCVN_PRAGMA(...) TCVN_PRAGMA_TEXT(__VA_ARGS__)
 #if defined(TCVN_TARGET) && defined(__clang__)
@@ -47,30 +40,34 @@ namespace {
 #include "cpu/words-inl.h"
 
 #include "cpu/gemm-inl.h"
+#ifndef TCVN_EXTENDS
 #include "cpu/rowwise-inl.h"
 
 #include "cpu/pool-inl.h"
+#endif
 
 }  // namespace
 
-extern const Kernels TCVN_KERNELS;
-const Kernels TCVN_KERNELS{TCVN_NAME,
-                           kPanelWidth,
-                           kProducts<Float32>,
-                           kProducts<Bfloat16>,
-                           multiply_int8,
-                           fill,
-                           add,
-                           activate,
-                           quantize,
-                           gelu,
-                           layer_norm,
-                           attend,
-                           add_moments,
-                           activate_backward,
-                           add_affine,
-                           pool,
-                           pool_backward};
+#ifdef TCVN_EXTENDS
+Kernels TCVN_KERNELS() {
+  Kernels kernels = TCVN_EXTENDS();
+  kernels.name = TCVN_NAME;
+#ifdef TCVN_VNNI
+  kernels.multiply_int8 = multiply_int8;
+#endif
+#ifdef TCVN_BFLOAT16
+  kernels.bfloat16 = kProducts<Bfloat16>;
+#endif
+  return kernels;
+}
+#else
+Kernels TCVN_KERNELS() {
+  return {TCVN_NAME,  kPanelWidth,  kProducts<Float32>, kProducts<Float32>, multiply_int8,
+          fill,       add,          activate,           quantize,           gelu,
+          layer_norm, attend,       add_moments,        activate_backward,  add_affine,
+          pool,       pool_backward};
+}
+#endif
 
 }  // namespace tcvn
 

@@ -1,5 +1,5 @@
 #ifdef __x86_64__
-#define TCVN_KERNELS kAvx2
+#define TCVN_KERNELS avx2_kernels
 #define TCVN_NAME "avx2"
 #define TCVN_LANES 8
 #define TCVN_TARGET "avx2,fma"

@@ -1,5 +1,5 @@
 #ifdef __x86_64__
-#define TCVN_KERNELS kAvx512
+#define TCVN_KERNELS avx512_kernels
 #define TCVN_NAME "avx512"
 #define TCVN_LANES 16
 #define TCVN_TARGET "avx2,fma,avx512f,avx512bw,avx512vl"

@@ -36,10 +36,11 @@ void PackedWeights::pack(const float* weights, char* memory) {
   memory_ = memory;
   std::vector<float> float_panels(quantized() ? shape_.inputs * columns_ : 0);
   const auto pack_tap = shape_.outputs_first ? products().pack_transposed : products().pack;
-  for (int64_t tap = 0; tap < shape_.taps; ++tap, memory += tap_bytes_) {
+  for (int64_t tap = 0; tap < shape_.taps; ++tap) {
+    char* start = memory + offset_of(tap);
     pack_tap(shape_.tap(weights, tap),
-             quantized() ? float_panels.data() : reinterpret_cast<float*>(memory));
-    if (quantized()) quantize(float_panels.data(), memory);
+             quantized() ? float_panels.data() : reinterpret_cast<float*>(start));
+    if (quantized()) quantize(float_panels.data(), start);
   }
 }
 
@@ -66,9 +67,9 @@ void PackedWeights::quantize(const float* float_panels, char* memory) const {
 }
 
 Panels PackedWeights::panels(int64_t tap, int64_t next_tap) const {
-  const char* start = memory_ + tap * tap_bytes_;
+  const char* start = memory_ + offset_of(tap);
   return {start + scale_bytes_, reinterpret_cast<const float*>(start),
-          memory_ + next_tap * tap_bytes_};
+          memory_ + (next_tap < shape_.taps ? offset_of(next_tap) : bytes())};
 }
 
 }  // namespace tcvn

@@ -47,6 +47,7 @@ class PackedWeights {
   Panels panels(int64_t tap, int64_t next_tap) const;
 
  private:
+  int64_t offset_of(int64_t tap) const { return turn_of(tap, shape_.taps) * tap_bytes_; }
   void quantize(const float* float_panels, char* memory) const;
 
   const Kernels* kernels_;

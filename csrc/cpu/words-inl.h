@@ -37,8 +37,6 @@ struct Bfloat16 {
     return _mm512_dpbf16_ps(sum, __m512bh(a), __m512bh(b));
   }
 };
-#else
-using Bfloat16 = Float32;
 #endif
 
 TCVN_INLINE int64_t row_at(const int32_t* list, int64_t i) { return list ? list[i] : i; }
@@ -67,12 +65,9 @@ TCVN_INLINE void pack_rows(ConstMatrix in, const int32_t* list, int64_t count, f
   for (int64_t i = 0; i < count; i += Format::kValues, to += step_stride) {
     const float* first = in[row_at(list, i)];
     const float* second = i + 1 < count ? in[row_at(list, i + 1)] : nullptr;
-    float* panel = to;
-    for (int64_t column = 0; column < in.columns; column += kPanelWidth, panel += panel_stride) {
-      for (int j = 0; j < kPanelWidth; j += kLanes) {
-        const int64_t c = column + j;
-        store(Format::across(first + c, second ? second + c : nullptr, in.columns - c), panel + j);
-      }
+    for (int64_t c = 0; c < in.columns; c += kLanes) {
+      store(Format::across(first + c, second ? second + c : nullptr, in.columns - c),
+            to + c / kPanelWidth * panel_stride + c % kPanelWidth);
     }
   }
 }
@@ -86,7 +81,7 @@ void pack(ConstMatrix weights, float* panels) {
 template <class Format>
 void pack_transposed(ConstMatrix weights, float* panels) {
   const int64_t steps = words_for<Format>(weights.columns);
-  for (int64_t row = 0; row < round_up(weights.rows, kPanelWidth); row += kLanes) {
+  for (int64_t row = 0; row < weights.rows; row += kLanes) {
     float* to = panels + row / kPanelWidth * kPanelWidth * steps + row % kPanelWidth;
     for (int64_t step = 0; step < steps; step += kLanes) {
       const int64_t column = step * Format::kValues;

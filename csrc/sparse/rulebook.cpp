@@ -65,47 +65,58 @@ void Rulebook::add_group(int tap, const int32_t* inputs, const int32_t* outputs,
 }
 
 // Both lists are sorted, so one cursor for each row of taps sweeps the inputs once. No grid or
-// hash table is built, and the time does not depend on the area of the images.
+// hash table is built, and the time does not depend on the area of the images. Whether a
+// neighbour exists cannot be predicted, so the usual steps are additions and not branches.
 void Rulebook::connect(const Sites& inputs, const Sites& outputs, const Window& window) {
   reset(inputs.size(), outputs.size(), window.taps());
-  const int width = window.columns.size;
-  const int dilation = window.columns.dilation;
-  const Key span = window.step_to(0, width - 1);
-  const auto input_count = static_cast<int32_t>(inputs.size());
+  constexpr int kLookAhead = 4;
+  padded_inputs_.assign(inputs.begin(), inputs.end());
+  padded_inputs_.resize(inputs.size() + kLookAhead, std::numeric_limits<Key>::max());
+  const Key* keys = padded_inputs_.data();
   const auto output_count = static_cast<int32_t>(outputs.size());
-  found_inputs_.resize(width * kBlock);
-  found_outputs_.resize(width * kBlock);
-  std::array<int32_t, kMaxWindow> cursors, found;
-  std::fill_n(cursors.begin(), window.rows.size, 0);
+  std::array<int32_t, kMaxWindow> cursors{};
   std::array<Key, kBlock> corners;
+  std::array<int32_t, kBlock> positions, found_inputs, found_outputs;
 
   for (int32_t first = 0; first < output_count; first += kBlock) {
     const int block = std::min(kBlock, output_count - first);
+    const size_t earlier_groups = groups_.size();
     for (int i = 0; i < block; ++i) corners[i] = window.corner_of(outputs[first + i]);
     for (int row = 0; row < window.rows.size; ++row) {
-      std::fill_n(found.begin(), width, 0);
-      int32_t cursor = cursors[row];
+      int64_t cursor = cursors[row];
       for (int i = 0; i < block; ++i) {
-        const Key start = corners[i] + window.step_to(row, 0);
-        while (cursor < input_count && inputs[cursor] < start) ++cursor;
-        for (int32_t input = cursor; input < input_count && inputs[input] <= start + span;
-             ++input) {
-          int column = static_cast<int>(inputs[input] - start);
-          if (dilation > 1) {
-            if (column % dilation != 0) continue;
-            column /= dilation;
-          }
-          const int slot = column * kBlock + found[column]++;
-          found_inputs_[slot] = input;
-          found_outputs_[slot] = first + i;
-        }
+        const Key wanted = corners[i] + window.step_to(row, 0);
+        int behind;
+        do {
+          behind = 0;
+          for (int k = 0; k < kLookAhead; ++k) behind += keys[cursor + k] < wanted;
+          cursor += behind;
+        } while (behind == kLookAhead);
+        positions[i] = cursor;
       }
       cursors[row] = cursor;
-      for (int column = 0; column < width; ++column) {
-        add_group(row * width + column, &found_inputs_[column * kBlock],
-                  &found_outputs_[column * kBlock], found[column]);
+      for (int column = 0; column < window.columns.size; ++column) {
+        const Key step = window.step_to(row, column);
+        int found = 0;
+        for (int i = 0; i < block; ++i) {
+          const Key wanted = corners[i] + step;
+          int32_t position = positions[i];
+          while (keys[position] < wanted) ++position;  // only between dilated taps
+          const bool exists = keys[position] == wanted;
+          found_inputs[found] = position;
+          found_outputs[found] = first + i;
+          found += exists;
+          positions[i] = position + exists;
+        }
+        add_group(row * window.columns.size + column, found_inputs.data(), found_outputs.data(),
+                  found);
       }
     }
+    const auto own = groups_.begin() + earlier_groups;
+    const auto is_early = [&](const Group& group) {
+      return turn_of(group.tap, taps_) <= group.tap;
+    };
+    std::rotate(own, std::find_if(own, groups_.end(), is_early), groups_.end());
   }
 }
 
@@ -114,13 +125,12 @@ void Rulebook::connect_images(const Sites& inputs, int64_t images) {
   require(inputs.empty() || image_of(inputs.back()) < images, "a site lies outside the ", images,
           " images");
   reset(inputs.size(), images, 1);
-  found_inputs_.resize(inputs.size());
-  found_outputs_.resize(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    found_inputs_[i] = static_cast<int32_t>(i);
-    found_outputs_[i] = static_cast<int32_t>(image_of(inputs[i]));
+  for (const Key key : inputs) {
+    inputs_.push_back(inputs_.size());
+    outputs_.push_back(image_of(key));
+    ++inputs_per_output_[image_of(key)];
   }
-  add_group(0, found_inputs_.data(), found_outputs_.data(), static_cast<int>(inputs.size()));
+  groups_.push_back({0, static_cast<int>(inputs.size()), 0});
 }
 
 }  // namespace tcvn

@@ -27,6 +27,10 @@ struct Pairs {
 // Gradients and transposed convolutions follow the same pairs from outputs to inputs.
 enum class Direction { kForward, kReverse };
 
+// Taps take their turns from the middle one on. Without a stride every site has that one, so it
+// is never fetched in vain, and it brings a block's rows into cache in order.
+constexpr int64_t turn_of(int64_t tap, int64_t taps) { return (tap + (taps + 1) / 2) % taps; }
+
 // Lists only the neighbours that exist, about a third of a track's, grouped by tap so that each
 // group is one matrix product. Rebuilding one reuses its memory.
 class Rulebook {
@@ -72,7 +76,7 @@ class Rulebook {
   int64_t input_count_ = 0;
   std::vector<Group> groups_;
   std::vector<int32_t> inputs_, outputs_, inputs_per_output_;
-  std::vector<int32_t> found_inputs_, found_outputs_;  // one row of taps, for one block
+  Sites padded_inputs_;
 };
 
 }  // namespace tcvn

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from tcvn_reco import _core
 from tcvn_reco.sparse import native
@@ -124,7 +123,7 @@ class _FusedBlock(torch.autograd.Function):
         return result
 
     @staticmethod
-    @once_differentiable
+    @native.first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         result, *saved = ctx.saved_tensors
         weights, bottlenecks = saved[: len(ctx.steps)], saved[len(ctx.steps) :]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tcvn_reco.sparse.tensor import Sites
 from tcvn_reco.sparse.window import Window
 
 Array = NDArray[np.float32]
+Backward = Callable[[Any, Tensor], tuple[Tensor | None, ...]]
 
 
 def as_array(tensor: Tensor) -> Array:
@@ -26,6 +28,12 @@ def as_array(tensor: Tensor) -> Array:
 def wants_bfloat16() -> bool:
     """Under autocast, products may round their operands. Sums and features stay float32."""
     return torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+
+
+def first_order(backward: Backward) -> Backward:
+    """`once_differentiable`, without its overhead when no second derivative is being recorded."""
+    guarded = once_differentiable(backward)
+    return lambda ctx, gradient: (guarded if torch.is_grad_enabled() else backward)(ctx, gradient)
 
 
 def _coarsen(sites: Sites, window: Window) -> Sites:
@@ -58,7 +66,7 @@ def convolve(
     transposed: bool = False,
 ) -> Tensor:
     """`sites` are the window's inputs; a transposed convolution writes to them."""
-    rows = len((sites if transposed else output_sites(sites, window)).keys)
+    rows = (sites if transposed else output_sites(sites, window)).keys.numel()
     return _Convolve.apply(features, weight, bias, rules_of(sites, window), transposed, rows)
 
 
@@ -68,7 +76,7 @@ def linear(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def pool(features: Tensor, sites: Sites, window: Window, reduction: str) -> Tensor:
-    rows = len(output_sites(sites, window).keys)
+    rows = output_sites(sites, window).keys.numel()
     return _Pool.apply(features, sites.cached(_window_rules, window), reduction, rows)
 
 
@@ -120,7 +128,7 @@ class _Convolve(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         features, weight = ctx.saved_tensors
         rules, transposed = ctx.geometry
@@ -155,7 +163,7 @@ class _Pool(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         d_features = gradient.new_empty(ctx.shape)
         # Only a maximum reads the input and output, so the others just need their shapes.
@@ -176,7 +184,7 @@ class _NormAct(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (features,) = ctx.saved_tensors
         d_features = features.new_zeros(features.shape)

@@ -1,0 +1,54 @@
+"""One 3×3 submanifold layer with its table, forward and backward, against the peers."""
+
+from __future__ import annotations
+
+import statistics
+
+import spconv_peer
+import torch
+from workloads import race, sample_slices
+
+from tcvn_reco.model import MapTensors, ModelConfig
+from tcvn_reco.model.inputs import PixelFeatures
+from tcvn_reco.sparse import Conv2d, Sites, SparseTensor, use_portable
+
+CHANNELS = (16, 32, 64, 128)
+SITES = (10, 100, 1000, 10_000, 100_000)
+
+
+def speed_up(sites: Sites, channels: int) -> float:
+    """The faster peer's time over ours."""
+    features = torch.randn(len(sites.keys), channels, requires_grad=True)
+    gradient = torch.randn_like(features)
+    layer = Conv2d(channels, channels, 3, bias=False)
+    peer = spconv_peer.convolution_like(layer)
+    theirs = spconv_peer.tensor_like(SparseTensor(features, sites))
+
+    def ours(_: object) -> None:
+        without_table = Sites(sites.keys, sites.batch_size, sites.shape)
+        out = layer(SparseTensor(features, without_table)).features
+        torch.autograd.grad(out, (features, layer.weight), gradient)
+
+    def spconv(_: object) -> None:
+        theirs.indice_dict.clear()
+        torch.autograd.grad(peer(theirs).features, (features, peer.weight), gradient)
+
+    calls = [None] * (2 if len(features) > 5000 else 20)
+    entries = {"ours": ours, "portable": use_portable()(ours), "spconv": spconv}
+    seconds = race({name: (function, calls) for name, function in entries.items()})
+    return min(seconds["portable"], seconds["spconv"]) / seconds["ours"]
+
+
+def report() -> None:
+    maps = MapTensors.of(sample_slices(2048))
+    every = PixelFeatures(ModelConfig())(maps.slice_pixels, maps.slice_values, maps.slice_sizes)
+    print("| Sites |", " | ".join(f"{channels} channels" for channels in CHANNELS), "|")
+    print("|---" * (1 + len(CHANNELS)) + "|")
+    ratios = []
+    for count in SITES:
+        images = int(every.sites.images[count - 1]) + 1
+        sites = Sites(every.sites.keys[:count], images, every.sites.shape)
+        row = [speed_up(sites, channels) for channels in CHANNELS]
+        print(f"| {count:,} |", " | ".join(f"{ratio:.1f}×" for ratio in row), "|", flush=True)
+        ratios += row
+    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.1f}×, least {min(ratios):.1f}×.")
