@@ -72,7 +72,7 @@ class Tree:
         """A column's awkward type for one entry; None for a C++ object or a leaf list."""
         branch = self.branches[name]
         if self.format == "RNTuple":
-            return self._array(name, 0, 0).type.content
+            return branch.to_akform()[0].content(name).type
         kinds = (uproot.interpretation.numerical.Numerical, uproot.AsJagged, uproot.AsStrings)
         if branch.branches or not isinstance(branch.interpretation, kinds):
             return None
