@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import files
 
-from tcvn_reco.io import ReadError, open_reader
+from tcvn_reco.io import ReadError, open_reader, read_provenance
 from tcvn_reco.io.chunk import MAX_HITS, MAX_PRONGS
 
 
@@ -53,6 +53,8 @@ def test_truncated_files(tmp_path, name):
     path = files.write(tmp_path, name)
     path.write_bytes(path.read_bytes()[:-1000])
     assert_refused(path, "truncated")
+    with pytest.raises(ReadError, match="truncated"):
+        read_provenance(path)
 
 
 @pytest.fixture(scope="module", params=["ttree.root", "prod5.h5"])

@@ -38,7 +38,14 @@ def open_reader(path: Path, tree: str | None, branches: Mapping[str, str]) -> Ro
 
 def read_provenance(path: Path) -> dict[str, Any] | None:
     with open_file(path) as file:
+        _refuse_truncated(path, file)
         return _provenance(file)
+
+
+def _refuse_truncated(path: Path, file: Any) -> None:
+    size, expected = path.stat().st_size, file.file.fEND
+    if size < expected:
+        raise InputError(f"the file is truncated: it has {size:,} of its {expected:,} bytes")
 
 
 def _provenance(file: Any) -> dict[str, Any] | None:
@@ -52,9 +59,7 @@ class RootReader(Reader):
         self, path: Path, file: Any, tree: str | None, branches: Mapping[str, str]
     ) -> None:
         super().__init__(path, file)
-        size, expected = path.stat().st_size, file.file.fEND
-        if size < expected:
-            raise InputError(f"the file is truncated: it has {size:,} of its {expected:,} bytes")
+        _refuse_truncated(path, file)
         self.provenance = _provenance(file)
         self.tree_name = _choose_tree(file, tree, branches.get("hit_plane", "hit_plane"))
         self.format, self.entries = self.tree.format, self.tree.entries
