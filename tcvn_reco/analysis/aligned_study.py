@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tcvn_reco.analysis.alignment import MAX_ENERGY, MAX_LENGTH, Frames, SaliencyByClass
 from tcvn_reco.analysis.geometry import VIEWS, Geometry, has_points, points
 from tcvn_reco.analysis.inputs import measured
-from tcvn_reco.analysis.saliency import Smoothing, smoothed_saliency
+from tcvn_reco.analysis.saliency import PLAIN, Smoothing, smoothed_saliency
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import Chunk, Reader
 from tcvn_reco.io.names import WINDOW
@@ -28,7 +28,9 @@ class AlignedStudy:
         if origin not in ("vertex", "start"):
             raise InputError(f"the origin is vertex or start, got {origin!r}")
         self.origin, self.smoothing = origin, smoothing
-        self.by_class = SaliencyByClass(network.config.prong_classes.coarse)
+        self.smoothed = SaliencyByClass(network.config.prong_classes.coarse)
+        self.plain = SaliencyByClass(network.config.prong_classes.coarse)
+        """Without noise or blur, which make a track look like a shower to a sparse network."""
         self.left_out: Counter[str] = Counter()
         """Scored prongs, by cause."""
         self.used = 0
@@ -96,9 +98,11 @@ class AlignedStudy:
             some = kept[first : first + _PRONGS_AT_ONCE]
             found = smoothed_saliency(self._network, batch, some, self.smoothing, self._random)
             self.unmoved += int((found.scores.argmax(1) == predicted[some]).sum())
-            maps = batch.prongs.take(some)
-            self.by_class.add(found.gradients, maps, frames(scored[some]), classes[some])
+            about = batch.prongs.take(some), frames(scored[some]), classes[some]
+            self.smoothed.add(found.gradients, *about)
+            self.plain.add(smoothed_saliency(self._network, batch, some, PLAIN).gradients, *about)
 
     def numbers(self) -> dict[str, object]:
         about = ("origin", "smoothing", "used", "unmoved", "left_out")
-        return {name: getattr(self, name) for name in about} | self.by_class.numbers()
+        tables = {"smoothed": self.smoothed.numbers(), "plain": self.plain.numbers()}
+        return {name: getattr(self, name) for name in about} | tables

@@ -53,7 +53,7 @@ class Frames:
     @property
     def defined(self) -> NDArray[np.bool_]:
         """(prongs, views)."""
-        return np.isfinite(self.corners + self.axes).all(-1)
+        return np.isfinite((self.corners + self.axes).sum(-1))
 
 
 def align(maps: SparseMaps, frames: Frames) -> NDArray[np.float32]:
@@ -100,6 +100,8 @@ class SaliencyByClass:
         """Flat and Gaussian-weighted, each prong's views averaged."""
         self.energy = Tally((size + 1,), (len(ALONG),))
         """The flat profile of the prongs' own counts, which no model enters."""
+        self.first_hit = Tally((size + 1,))
+        """Where that profile begins, in cm."""
 
     def add(
         self,
@@ -119,6 +121,7 @@ class SaliencyByClass:
                 self.maps.add((rows, np.where(defined[:, view], view, -1)), aligned[:, view])
             self.profiles.add([rows], profiles / views[:, None, None, None])
             self.energy.add([rows], energy / views[:, None])
+            self.first_hit.add([np.where(energy.any(1), rows, -1)], ALONG[(energy > 0).argmax(1)])
 
     def grid(self, own_class: bool) -> Floats:
         """(positive, negative, `ALONG`, `ACROSS`): Figure 6, with both views averaged.
@@ -138,4 +141,5 @@ class SaliencyByClass:
             "along_cm": ALONG,
             "profiles": {"values": ["flat", "gaussian"], **self.profiles.numbers()},
             "energy": self.energy.numbers(),
+            "first_hit_cm": self.first_hit.numbers(),
         }

@@ -42,6 +42,14 @@ class Attention:
             product = layer @ product
         return product
 
+    def with_residuals(self) -> Attention:
+        """Each matrix averaged with the identity, since a layer also passes its input on.
+
+        The paper's product leaves that path out, which evens out what later layers single out.
+        """
+        identity = np.eye(self.heads.shape[-1], dtype=np.float32) * self.filled[:, None, None, None]
+        return Attention((self.heads + identity) / 2, self.prong_counts)
+
     @property
     def filled(self) -> NDArray[np.bool_]:
         """(slices, tokens): which are not padding."""

@@ -17,13 +17,14 @@ from tcvn_reco.analysis.style import DIVERGING, SEQUENTIAL, class_label, styled,
 from tcvn_reco.analysis.tally import Tally
 
 _LAYERS_IN_A_ROW = 4
+_OMISSIONS = "The prong's map is withheld", "Its hits also leave the slice's map"
 
 
 @styled
 def draw_attention_by_class(
     study: AttentionByClass, per_prong: bool = False, by: tuple[str, str] = ("True", "True")
 ) -> Figure:
-    """The paper's Figure 5, or with `per_prong` its Figure 17, beside the same over an even share."""
+    """Figure 5, or with `per_prong` Figure 17, and the same over an even share."""
     event, pairs = (
         (study.event_per_prong, study.pairs_per_prong) if per_prong else (study.event, study.pairs)
     )
@@ -55,10 +56,9 @@ def draw_leave_one_out_by_class(
     rows = np.arange(len(study.event_classes)), study.event_classes
     columns = np.flatnonzero(study.changes.count.any(0)), study.prong_classes
     figure, grid = subplots(1, 2, size=(13, 1.6 + 0.55 * len(study.event_classes)))
-    titles = "The prong's map is withheld", "Its hits also leave the slice's map"
     for value, axes in enumerate(grid[0]):
         _draw_tally(axes, study.changes, value, rows, columns, "Mean change of score", True, ".3f")
-        axes.set(title=titles[value], xlabel=f"Prong left out: {by[1].lower()} class")
+        axes.set(title=_OMISSIONS[value], xlabel=f"Prong left out: {by[1].lower()} class")
     grid[0, 0].set_ylabel(f"{by[0]} event class")
     figure.suptitle("The score of the slice's class, without one prong")
     return figure
@@ -97,19 +97,9 @@ def draw_leave_one_out(
     columns = [f"{class_label(name)}\n{score:.3f}" for name, score in scores]
     changes = np.stack([found.withheld, found.erased])[:, first : first + count]
     figure, grid = subplots(1, 2, size=(10.8, max(2.8, 1.5 + 0.42 * count)))
-    titles = "The prong's map is withheld", "Its hits also leave the slice's map"
-    for axes, values, title in zip(grid[0], changes, titles, strict=True):
+    for axes, values, title in zip(grid[0], changes, _OMISSIONS, strict=True):
         scale = centred_on_zero(changes)
-        image = draw_matrix(
-            axes,
-            values,
-            labels,
-            columns,
-            cmap=DIVERGING,
-            norm=scale,
-            size=10,
-            text=lambda r, c, v=values: f"{v[r, c]:+.3f}",
-        )  # type: ignore[misc]
+        image = draw_matrix(axes, values, labels, columns, cmap=DIVERGING, norm=scale, form="+.3f")
         axes.set(title=title, xlabel="Event class, and its score with every prong")
     grid[0, 0].set_ylabel("Prong left out")
     figure.colorbar(image, ax=grid[0, 1], label="Change of score")
@@ -130,16 +120,20 @@ def _draw_tally(
     cells = np.ix_(rows[0], columns[0])
     means, counts = tally.reliable_mean[..., value][cells], tally.count[cells]
 
-    def text(row: int, column: int) -> str:
-        mean, count = means[row, column], counts[row, column]
-        return ("" if np.isnan(mean) else f"{mean:{form}}\n") + (f"({count})" if count else "")
-
     known = means[np.isfinite(means)]
     plain = Normalize(known.min(), known.max()) if len(known) else Normalize(-1, 0)
     cmap, norm = (DIVERGING, centred_on_zero(means)) if signed else (SEQUENTIAL, plain)
     labels = ([class_label(names[at]) for at in shown] for shown, names in (rows, columns))
     image = draw_matrix(
-        axes, means, next(labels), next(labels), cmap=cmap, norm=norm, text=text, size=8.5
+        axes,
+        means,
+        next(labels),
+        next(labels),
+        cmap=cmap,
+        norm=norm,
+        form=form,
+        counts=counts,
+        size=8.5,
     )
     axes.figure.colorbar(image, ax=axes, pad=0.02, aspect=3 * len(rows[0])).set_label(
         unit, size=9.5

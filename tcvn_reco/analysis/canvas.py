@@ -14,7 +14,7 @@ from tcvn_reco.analysis.geometry import VIEWS, Floats, pixel_places
 from tcvn_reco.analysis.slice_view import SliceView
 from tcvn_reco.maps import SparseMaps
 
-VERTEX: dict[str, Any] = {"marker": "*", "ms": 13, "mfc": "none", "mec": "black", "ls": ""}
+VERTEX: dict[str, Any] = {"marker": "*", "ms": 12, "mfc": "none", "mec": "black", "ls": ""}
 
 _CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 _CELLS_PER_PLANE = 6.65 / 3.97  # so that angles look as they are

@@ -87,7 +87,8 @@ def draw_slice(view: SliceView) -> Figure:
     side = (4.4 if view.model else 2.3) if view.model or len(view.maps.prongs) else 0
     width = 1.5 + 3.7 * columns
     figure = Picture(figsize=(width + side, 1.2 + 2.65 * canvas.views), layout="constrained")
-    maps, panel = figure.subfigures(1, 2, width_ratios=(width, side)) if side else (figure, None)
+    parts: Any = figure.subfigures(1, 2, width_ratios=(width, side)) if side else (figure, None)
+    maps, panel = parts
     grid = maps.subplots(canvas.views, columns, squeeze=False)
     _draw_energy(view, canvas, grid[:, 0])
     if columns > 1:

@@ -33,7 +33,7 @@ MIN_ENTRIES = 10
 _MARKERS = "osD^vP"
 _ENERGIES = {
     ("event", "true"): "True neutrino energy",
-    ("event", "reconstructed"): "Energy in the slice's map",
+    ("event", "reconstructed"): "Visible energy",
     ("prong", "true"): "True kinetic energy",
     ("prong", "reconstructed"): "Reconstructed prong energy",
 }

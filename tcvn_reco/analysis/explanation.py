@@ -59,12 +59,14 @@ class Explanation:
         info, self._gallery_size = self.classifier.info, gallery
         names = info.event.coarse, specific_names(info.prong)
         self.attention = AttentionByClass(*names)
+        self.residual = AttentionByClass(*names)
+        """The same for `Attention.with_residuals`."""
         self.leave_one_out = LeaveOneOutByClass(*names)
         self.saliency = AlignedStudy(self.network, origin, smoothing, seed)
         self.gallery: dict[str, list[Case]] = {"event": [], "prong": []}
         """The most confident mistakes; without truth, the least confident answers."""
         self.example: tuple[Reader, int] | None = None
-        """A scored slice with a few prongs."""
+        """An early slice with a few prongs and many hits."""
         self.counts = dict.fromkeys(("slices", "scored_slices", "prongs", "scored_prongs"), 0)
         self.has_truth = {"event": True, "prong": True}
         self.geometries = {}
@@ -107,6 +109,7 @@ class Explanation:
 
         attended, omitted = attention(self.network, batch), leave_one_out(self.network, batch)
         self.attention.add(attended, events, specific)
+        self.residual.add(attended.with_residuals(), events, specific)
         self.leave_one_out.add(omitted, attended.to_prongs, events, specific)
         geometry = self.geometries[chunk.reader]
         if geometry and str(chunk.reader.path) not in self.not_aligned:
@@ -117,7 +120,7 @@ class Explanation:
         self._offer("event", scores.event, events, chunk.reader, entries[:, None])
         self._offer("prong", scores.prongs_coarse, prongs.coarse, chunk.reader, places)
         if self.example is None:
-            typical = np.abs(batch.prong_counts - _EXAMPLE_PRONGS) - scores.event.max(1)
+            typical = np.abs(batch.prong_counts - _EXAMPLE_PRONGS) + 1 / batch.slices.sizes
             self.example = chunk.reader, int(entries[typical.argmin()])
         if table:
             self._write_rows(table, chunk.reader, places, specific, attended.to_prongs, omitted)

@@ -24,7 +24,7 @@ _COUNTS = f"Counts are in brackets; a cell with under {MIN_COUNT} shows only its
 def fill_report(report: Report, explanation: Explanation, table: Path | None = None) -> None:
     """`table` is an attachment that `explain` has written its CSV rows to."""
     info, counts, found = explanation.classifier.info, explanation.counts, findings(explanation)
-    report.numbers = _numbers(explanation) | {"findings": found}
+    report.numbers = _numbers(explanation) | {"findings": [each._asdict() for each in found]}
     event, prong = ("True" if truth else "Predicted" for truth in explanation.has_truth.values())
     report.text(
         f"The model {info.path.name} (SHA-256 {info.sha256[:16]}) scored "
@@ -35,7 +35,11 @@ def fill_report(report: Report, explanation: Explanation, table: Path | None = N
         report.note(note)
     if found:
         report.heading("The paper's findings")
-        report.table(("Claim", "Rule", "Measured", "Verdict"), (each.row for each in found))
+        report.text(
+            "A class is compared with the best of the others. A difference within two standard "
+            "errors, or a reach within 5%, is undecided; a rule with too few prongs is not listed."
+        )
+        report.table(("Claim", "Rule", "Measured", "Verdict"), found)
     if explanation.attention.pairs.count.any():
         _add_attention(report, explanation, (event, prong))
         _add_leave_one_out(report, explanation, (event, prong), table)
@@ -85,6 +89,7 @@ def _numbers(explanation: Explanation) -> dict[str, object]:
         "counts": explanation.counts,
         "has_truth": explanation.has_truth,
         "attention": explanation.attention.numbers(),
+        "attention_with_residuals": explanation.residual.numbers(),
         "leave_one_out": explanation.leave_one_out.numbers(),
         "saliency": explanation.saliency.numbers() if explanation.saliency.used else None,
         "not_aligned": explanation.not_aligned,
@@ -149,29 +154,28 @@ def _add_saliency(report: Report, explanation: Explanation, by: str) -> None:
         f"The gradient of a prong's scores with respect to its own map, for {study.used:,} prongs. "
         f"{_left_out(explanation)} Each is averaged over {smoothing.copies} copies, with noise of "
         f"±{smoothing.noise:g} counts on its hits and a blur of σ = {smoothing.blur:g} pixels. A "
-        f"sparse network has gradients only at active sites: those that hold {smoothing.threshold:g}"
-        " counts or more after the blur. Elsewhere the gradient counts as zero, so the maps fade "
-        "where prongs seldom reach."
+        "sparse network has gradients only at active sites: those that hold "
+        f"{smoothing.threshold:g} counts or more after the blur. Elsewhere the gradient counts as "
+        "zero, so the maps fade where prongs seldom reach."
     )
-    if smoothing.blur:
-        report.note(
-            f"{study.unmoved / study.used:.0%} of these prongs keep their likeliest class when "
-            "blurred. The lower that is, the less these maps say about unblurred prongs; "
-            "--blur 0 takes the gradients at the hits themselves."
-        )
-    for own, name, figure in ((False, "all", "6a"), (True, "by-class", "6b")):
-        report.picture(
-            f"saliency-{name}",
-            saliency_plots.draw_grid(study, own, by),
-            f"Figure {figure}, with both views averaged. More energy in a red place raises the "
-            "first class's score, against the second's if there is one.",
-        )
-    report.picture(
-        "saliency-profiles",
-        saliency_plots.draw_profiles(study, by),
-        "Figures 7 and 18: the grids' diagonals, integrated across the prong. Bands are standard "
-        "errors.",
+    report.note(
+        f"{study.unmoved / study.used:.0%} of these prongs keep their likeliest class when "
+        "smoothed. The lower that is, the less the smoothed maps say about real prongs, and the "
+        "more the unblurred ones below them matter."
     )
+    reading = "More energy in a red place raises the first score, against the second if any."
+    for plain, own, name, caption in (
+        (False, False, "all", f"Figure 6a, with both views averaged. {reading}"),
+        (False, True, "by-class", f"Figure 6b. {reading}"),
+        (True, True, "by-class-unblurred", "The same at the hits themselves, without smoothing."),
+    ):
+        report.picture(f"saliency-{name}", saliency_plots.draw_grid(study, own, plain, by), caption)
+    for plain, name, caption in (
+        (False, "profiles", "Figures 7 and 18: the grids' diagonals, integrated across the prong."),
+        (True, "profiles-unblurred", "The same without smoothing."),
+    ):
+        figure = saliency_plots.draw_profiles(study, plain, by)
+        report.picture(f"saliency-{name}", figure, f"{caption} Bands are standard errors.")
     report.picture(
         "energy-profiles",
         saliency_plots.draw_energy_profiles(study, by),

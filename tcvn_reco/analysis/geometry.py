@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tcvn_reco import fhicl
 from tcvn_reco.errors import InputError
+from tcvn_reco.framework.errors import Configuration
 from tcvn_reco.framework.parameters import Parameters, validate
 from tcvn_reco.io import Chunk, Reader
 from tcvn_reco.maps import MapShape, SparseMaps
@@ -77,13 +78,15 @@ KNOWN = {
 def load_geometry(source: GeometrySource) -> Geometry:
     if isinstance(source, Geometry):
         return source
-    if isinstance(source, Mapping):
-        return validate(Geometry, source, "geometry")
-    if source in KNOWN:
-        return KNOWN[str(source)]
-    if not Path(source).is_file():
+    if isinstance(source, str) and source in KNOWN:
+        return KNOWN[source]
+    if not (isinstance(source, Mapping) or Path(source).is_file()):
         raise InputError(f"the geometry {source} is no file, nor one of {', '.join(KNOWN)}")
-    return validate(Geometry, dict(fhicl.load(source)), str(source))
+    fields = source if isinstance(source, Mapping) else fhicl.load(source)
+    try:
+        return validate(Geometry, dict(fields))
+    except Configuration as error:
+        raise InputError(f"the geometry is invalid:\n{error}") from None
 
 
 def project(points: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +10,7 @@ from matplotlib.colors import Normalize
 from matplotlib.image import AxesImage
 from numpy.typing import NDArray
 
+from tcvn_reco.analysis.report import number
 from tcvn_reco.analysis.style import INK
 
 _MOST_ANNOTATED = 16
@@ -24,11 +25,12 @@ def draw_matrix(
     *,
     cmap: str,
     norm: Normalize,
-    text: Callable[[int, int], str] | None = None,
+    form: str = ".2f",
+    counts: NDArray[np.integer] | None = None,
     size: float = 9,
     slanted: bool = False,
 ) -> AxesImage:
-    """NaN is left grey. `text` gives a cell's words from its row and column."""
+    """NaN is left grey. `counts` go in brackets under the values."""
     axes.set_facecolor("#f0f0f0")
     image = axes.imshow(values, cmap=cmap, norm=norm, aspect="auto", interpolation="none")
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
@@ -41,10 +43,11 @@ def draw_matrix(
     dark = image.to_rgba(np.nan_to_num(values))[..., :3] @ _LUMINANCE < 0.5
     for (row, column), value in np.ndenumerate(values):
         missing = np.isnan(value)
-        words = text(row, column) if text else "" if missing else f"{value:.2f}"
+        lines = [] if missing else [number(value, form=form)]
+        lines += [f"({counts[row, column]})"] if counts is not None and counts[row, column] else []
         colour = "#707070" if missing else "white" if dark[row, column] else INK
         centred = {"ha": "center", "va": "center", "in_layout": False}
-        axes.text(column, row, words.replace("-", "−"), centred, color=colour, size=size)
+        axes.text(column, row, "\n".join(lines), centred, color=colour, size=size)
     return image
 
 

@@ -45,12 +45,12 @@ class Tokens(NamedTuple):
     def classify(self, network: TransformerCVN) -> Output:
         return network.classify(self.slices, self.prongs, torch.tensor(self.prong_counts))
 
-    def around(self, prongs: NDArray[np.int64]) -> tuple[Tokens, NDArray[np.bool_]]:
+    def around(self, prongs: NDArray[np.int64]) -> tuple[Tokens, Tensor]:
         """A copy of each given prong's slice, and which of the copies' prongs are those given."""
         owners = np.repeat(np.arange(len(self.slices)), self.prong_counts)[prongs]
         members, counts = items_of(offsets_of(self.prong_counts), owners), self.prong_counts[owners]
         copies = Tokens(self.slices[owners], self.prongs[members], counts)
-        return copies, members == np.repeat(prongs, counts)
+        return copies, torch.from_numpy(members == np.repeat(prongs, counts))
 
 
 def map_tensors(network: TransformerCVN, maps: SparseMaps) -> tuple[Tensor, Tensor, Tensor]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tcvn_reco.analysis.csr import to_csr
 from tcvn_reco.analysis.geometry import MEV_PER_COUNT, VIEWS
 from tcvn_reco.analysis.inputs import Inputs, Progress, measured
 from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG, NOVA_EVENT, NOVA_PRONG, Classes
@@ -81,13 +82,14 @@ class Scorer:
         self.slices += int(read.sum())
         self.not_read += int((~read).sum())
         true_energy = measured(chunk.get("true_energy"), len(chunk))
-        columns = numbers, true_energy, _map_energies(chunk, "slices", len(chunk))
+        columns = numbers, true_energy, measured(_visible_energies(chunk), len(chunk))
         _append(self.event, event, inputs.event_labels(chunk, event.classes), columns, read)
         if prong is not None:
             owners = np.repeat(np.arange(len(chunk)), chunk.prong_counts)
             true_energy = measured(chunk.per_prong("prong_true_energy"), len(owners))
-            energy = chunk.prong_energies
-            energy = _map_energies(chunk, "prongs", len(owners)) if energy is None else energy
+            energy = chunk.per_prong("prong_energy")
+            if energy is None and _has_nova_maps(chunk.reader):
+                energy = _map_energies(chunk.maps().prongs)
             columns = numbers[owners], true_energy, measured(energy, len(owners))
             labels = inputs.prong_labels(chunk, prong.classes)
             _append(self.prong, prong, labels, columns, read[owners])
@@ -209,11 +211,18 @@ def _fine_fields(classes: Classes) -> list[str]:
     return [f"fine_{name}" for name in classes.fine]
 
 
-def _map_energies(chunk: Chunk, kind: str, count: int) -> NDArray[np.float64]:
-    """The energy in each map, where NOvA's scale applies."""
-    reader = chunk.reader
-    if not (reader.has_hits or (reader.map_shape and reader.map_shape[0] == VIEWS)):
-        return np.full(count, np.nan)
-    maps: SparseMaps = getattr(chunk.maps(), kind)
-    owners = np.repeat(np.arange(len(maps)), maps.sizes)
-    return np.bincount(owners, maps.values, len(maps)) * MEV_PER_COUNT / 1000
+def _visible_energies(chunk: Chunk) -> NDArray | None:
+    """The sum of each slice's hits, or failing that of its map."""
+    if chunk.reader.has_hits:
+        owners = np.repeat(np.arange(len(chunk)), chunk.list_lengths("hit_energy"))
+        return np.bincount(owners, chunk.flat("hit_energy"), len(chunk))
+    return _map_energies(chunk.maps().slices) if _has_nova_maps(chunk.reader) else None
+
+
+def _has_nova_maps(reader: Reader) -> bool:
+    """Only these have a known energy scale."""
+    return reader.has_hits or (reader.map_shape is not None and reader.map_shape[0] == VIEWS)
+
+
+def _map_energies(maps: SparseMaps) -> NDArray[np.float64]:
+    return to_csr(maps).sum(1) * MEV_PER_COUNT / 1000

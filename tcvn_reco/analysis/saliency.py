@@ -14,7 +14,7 @@ from scipy import sparse
 from tcvn_reco.analysis.csr import from_csr, to_csr
 from tcvn_reco.analysis.network import Network, Tokens, coarse_scores, frozen, map_tensors
 from tcvn_reco.errors import InputError
-from tcvn_reco.maps import MapShape, SliceBatch, SparseMaps
+from tcvn_reco.maps import MapShape, SliceBatch, SparseMaps, as_integers, items_of, offsets_of
 from tcvn_reco.model import TransformerCVN
 
 MAX_BLUR = 5.0
@@ -85,9 +85,13 @@ class Smoothing:
         return from_csr(blurred, maps.shape)
 
 
+PLAIN = Smoothing(copies=1, noise=0, blur=0, threshold=0)
+"""The map as it is."""
+
+
 @dataclass(frozen=True, eq=False)
 class ProngSaliency:
-    """For each coarse class, the mean gradient of each prong's score with respect to its own map."""
+    """For each coarse class, the mean gradient of a prong's score with respect to its own map."""
 
     gradients: list[SparseMaps]
     """A pixel counts as 0 in the copies where it was not active."""
@@ -109,14 +113,17 @@ def smoothed_saliency(
     """
     network, smoothing = frozen(model), smoothing or Smoothing()
     random = np.random.default_rng(seed)
-    chosen = np.arange(len(batch.prongs))[slice(None) if prongs is None else np.asarray(prongs)]
-    context, is_chosen = Tokens.of(network, batch).around(chosen)
+    chosen = np.arange(len(batch.prongs))
+    chosen = chosen if prongs is None else chosen[as_integers(prongs, "prongs")]
+    slices = np.unique(batch.prong_owners[chosen])
+    among = items_of(offsets_of(batch.prong_counts), slices).searchsorted(chosen)
+    context, is_chosen = Tokens.of(network, batch.take(slices)).around(among)
     maps, size = batch.prongs.take(chosen), len(network.config.prong_classes.coarse)
     sums = [to_csr(SparseMaps.blank(len(maps), maps.shape))] * size
     scores = np.zeros((len(maps), size), np.float32)
     for _ in range(smoothing.copies):
         copy = smoothing.copy_of(maps, random)
-        found, gradients = _gradients(network, copy, context, torch.from_numpy(is_chosen))
+        found, gradients = _gradients(network, copy, context, is_chosen)
         scores += found / smoothing.copies
         for position, gradient in enumerate(gradients):
             sums[position] = sums[position] + to_csr(replace(copy, values=gradient))

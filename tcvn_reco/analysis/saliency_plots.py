@@ -31,15 +31,20 @@ from tcvn_reco.analysis.tally import MIN_COUNT
 from tcvn_reco.maps import SparseMaps
 
 _ORIGINS = {"vertex": "the vertex", "start": "the prong's start"}
+_VARIANTS = {False: "Smoothed saliency", True: "Unblurred saliency"}
 _MOST_MAPS = 5
+_SHOWN_ACROSS = 62  # cm
 
 
 @styled
-def draw_grid(study: AlignedStudy, own_class: bool, by: str = "True") -> Figure:
-    """The paper's Figure 6a, or with `own_class` its Figure 6b."""
-    classes, grid = study.by_class.classes, study.by_class.grid(own_class)
+def draw_grid(
+    study: AlignedStudy, own_class: bool, plain: bool = False, by: str = "True"
+) -> Figure:
+    """The paper's Figure 6a, or with `own_class` its Figure 6b. `plain` is without smoothing."""
+    tables = study.plain if plain else study.smoothed
+    classes, grid = tables.classes, tables.grid(own_class)
     size, labels = len(classes), list(map(class_label, classes))
-    counts = study.by_class.profiles.count[np.arange(size) if own_class else [size] * size]
+    counts = tables.profiles.count[np.arange(size) if own_class else [size] * size]
     grid[counts < MIN_COUNT] = np.nan
     scale = centred_on_zero(grid, 0.995)
     # Laid out by hand: the automatic layout takes seconds for this many axes.
@@ -59,7 +64,8 @@ def draw_grid(study: AlignedStudy, own_class: bool, by: str = "True") -> Figure:
             grid[row, column], cmap=DIVERGING, norm=scale, extent=extent, aspect="auto"
         )
         axes.minorticks_off()
-        axes.set_xticks([-60, 0, 60] if row == size - 1 else [])
+        axes.set_xlim(-_SHOWN_ACROSS, _SHOWN_ACROSS)
+        axes.set_xticks([-40, 0, 40] if row == size - 1 else [])
         axes.set_yticks([0, 200, 400] if column == 0 else [])
         axes.tick_params(top=False, right=False, direction="out", length=3)
         axes.plot(0, 0, "+", color=INK, markersize=6, markeredgewidth=0.8)
@@ -70,7 +76,7 @@ def draw_grid(study: AlignedStudy, own_class: bool, by: str = "True") -> Figure:
             axes.set_zorder(1)
             count = f"{counts[row]:,}" + ("\ntoo few" if counts[row] < MIN_COUNT else "")
             axes.text(0.95, 0.04, f"({count})", transform=axes.transAxes, ha="right", size=8.5)
-    bar = figure.colorbar(image, figure.add_axes((0.87, 0.25, 0.02, 0.5)), extend="both")
+    bar = figure.colorbar(image, figure.add_axes((0.88, 0.25, 0.02, 0.5)), extend="both")
     bar.set_label("Mean gradient of the score (per count)")
     bar.formatter.set_powerlimits((-2, 2))  # type: ignore[attr-defined]
     figure.supxlabel("Across the prong (cm)", x=0.47)
@@ -79,15 +85,15 @@ def draw_grid(study: AlignedStudy, own_class: bool, by: str = "True") -> Figure:
         f"each row over the prongs of its {by.lower()} class" if own_class else "over all prongs"
     )
     figure.suptitle(
-        f"Aligned saliency, {sample}\nDiagonal: one score. Elsewhere: a difference of two", x=0.47
+        f"{_VARIANTS[plain]}, {sample}\nDiagonal: one score. Elsewhere: a difference of two", x=0.47
     )
     return figure
 
 
 @styled
-def draw_profiles(study: AlignedStudy, by: str = "True") -> Figure:
-    """The paper's Figures 7 and 18, above the prongs' own energy."""
-    tally, classes = study.by_class.profiles, study.by_class.classes
+def draw_profiles(study: AlignedStudy, plain: bool = False, by: str = "True") -> Figure:
+    """The paper's Figures 7 and 18."""
+    tally, classes = (study.plain if plain else study.smoothed).profiles, study.plain.classes
     figure, grid = subplots(2, 2, size=(12, 7), sharex=True)
     each, every = np.arange(len(classes)), np.full(len(classes), len(classes))
     samples = {f"prongs of the {by.lower()} class": each, "all prongs": every}
@@ -102,16 +108,15 @@ def draw_profiles(study: AlignedStudy, by: str = "True") -> Figure:
         axes.set_xlabel(f"Distance from {_ORIGINS[study.origin]} (cm)")
     for axes in grid[:, 1]:
         axes.legend(title="Score (prongs)", ncols=2)
-    figure.suptitle("Saliency along the prong")
+    figure.suptitle(f"{_VARIANTS[plain]} along the prong")
     return figure
 
 
 @styled
 def draw_energy_profiles(study: AlignedStudy, by: str = "True") -> Figure:
-    tally = study.by_class.energy
+    tally = study.plain.energy
     figure, ((axes,),) = subplots(size=(7, 4))
-    rows = (array[:-1] for array in (tally.reliable_mean, tally.error, tally.count))
-    _draw_curves(axes, study.by_class.classes, *rows)
+    _draw_curves(axes, study.plain.classes, tally.reliable_mean, tally.error, tally.count)
     axes.set(xlabel=f"Distance from {_ORIGINS[study.origin]} (cm)", title="The prongs' own hits")
     axes.set_ylabel("Integrated pixel value (counts × cm)")
     axes.legend(title=f"{by} class (prongs)", ncols=2)

@@ -23,6 +23,7 @@ from typing import Any, TypeVar
 import matplotlib as mpl
 import mplhep
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.atomic import replacing
@@ -78,7 +79,7 @@ _SETTINGS: Any = {
     "axes.unicode_minus": True,
     "xaxis.labellocation": "center",
     "yaxis.labellocation": "center",
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=SERIES),
+    "axes.prop_cycle": cycler(color=SERIES),
     "figure.titlesize": 13,
     "figure.labelsize": 11,
     "legend.fontsize": 10,
@@ -86,6 +87,8 @@ _SETTINGS: Any = {
     "lines.linewidth": 1.7,
     "savefig.dpi": 120,
     "savefig.bbox": None,
+    "xtick.minor.visible": False,  # ticks take most of the time that drawing takes
+    "ytick.minor.visible": False,
     "xtick.major.pad": 5,
     "xtick.minor.pad": 5,
     "pdf.fonttype": 42,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tcvn_reco.cli._studies import geometry_option, print_table, progress_bar, report_options
+from tcvn_reco.cli._studies import geometry_option, progress_bar, report_options
 
 
 @click.command("explain")
@@ -40,6 +41,7 @@ def command(
 
     from tcvn_reco.analysis.explanation import explain
     from tcvn_reco.analysis.explanation_report import fill_report, notes
+    from tcvn_reco.analysis.findings import findings
     from tcvn_reco.analysis.inputs import Inputs
     from tcvn_reco.analysis.report import PAGE, writing_report
     from tcvn_reco.analysis.saliency import Smoothing
@@ -62,7 +64,8 @@ def command(
             )
         click.echo("Drawing the pictures", err=True)
         fill_report(report, explanation, path)
-    if found := report.numbers["findings"]:
-        rows = [(each.claim, each.measured, each.verdict) for each in found]
-        print_table("The paper's findings", ("", "Measured", "Verdict"), rows)
+    for claim, group in groupby(findings(explanation), key=lambda finding: finding.claim):
+        click.echo(claim)
+        for _, rule, measured, verdict in group:
+            click.echo(f"  {verdict:14}{rule}: {measured}")
     click.echo("\n".join([*notes(explanation), f"Wrote {Path(output, PAGE)}"]))

@@ -1,0 +1,166 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+import pytest
+from sklearn.metrics import recall_score
+from support import files
+from support.jobs import read, tcvn
+
+from tcvn_reco import Error
+from tcvn_reco.analysis.evaluation import evaluate
+from tcvn_reco.analysis.evaluation_report import fill_report, notes
+from tcvn_reco.analysis.inputs import Inputs
+from tcvn_reco.analysis.report import plain, read_numbers, writing_report
+
+
+def result(*arguments, **options):
+    return evaluate(*arguments, replicas=5, **options).models[0]
+
+
+def summary(head):
+    return plain([head.metrics, head.coarse, head.fine, head.unscored, head.without_class])
+
+
+def test_recall_is_that_of_the_scored_files_columns():
+    files.write_ttree("many.root", files.sample(0, 300))
+    tcvn("run --model demo -s many.root -o out.root")
+    found = result("out.root")
+    names = {11: "electron", 13: "muon", 2212: "proton", 22: "photon", 211: "pion"}
+    pdg = abs(ak.to_numpy(ak.ravel(read("out.root", "prong_true_pdg"))))
+    scores = np.stack([ak.ravel(read("out.root", f"tcvn_prong_{n}id")) for n in names.values()], 1)
+    predicted = np.where(scores[:, 0] < 0, 0, np.array(list(names))[np.argmax(scores, 1)])
+    counted = np.isin(pdg, list(names))
+    expected = recall_score(pdg[counted], predicted[counted], labels=list(names), average="macro")
+    assert found.prong.metrics["recall"].value == pytest.approx(expected)
+    assert found.prong.without_class == (~counted).sum()
+    assert found.is_demo
+
+
+@pytest.mark.parametrize("name", files.FORMATS)
+def test_every_format_gives_the_same_numbers_scored_or_not(name, folder, model):
+    path, output = files.write(folder, name), f"out{Path(name).suffix}"
+    tcvn(f"run --model {model} -s {path} -o {output}")
+    direct, stored = result(path, model), result(output)
+    assert summary(stored.event) == summary(direct.event)
+    if name in files.WITHOUT_PRONGS:
+        assert direct.prong is stored.prong is None
+        return
+    expected = result("in.root", model)
+    assert summary(direct.event) == summary(expected.event)
+    assert summary(direct.prong) == summary(stored.prong) == summary(expected.prong)
+
+
+def test_several_files_are_one_sample(folder, model):
+    parts = [files.write(folder, "ttree.root", 0, 9), files.write(folder, "prod5.h5", 9, 40)]
+    joined, whole = result(Inputs(parts, 24), model), result("in.root", model)
+    assert summary(joined.prong) == summary(whole.prong)
+
+
+def test_blank_slices_are_counted_and_wrong(model):
+    slices = files.sample()
+    energy = slices.arrays["hit_energy"] * (np.arange(24) >= 3)
+    head = result(files.write_ttree("blank.root", slices, hit_energy=energy), model).event
+    assert head.unscored == {"no_map": 3}
+    assert head.coarse.counts[:, -1].sum() == 3
+    assert head.coarse.counts.sum() == 24
+
+
+def test_slices_that_the_job_never_read_are_no_part_of_the_sample(folder, model):
+    path = files.write(folder, "prod5.h5")
+    tcvn(f"run --model {model} -s {path} -n 10 -o out.h5")
+    found = result("out.h5")
+    assert summary(found.event) == summary(result(Inputs(path, 10), model).event)
+    assert found.slices_not_read + 10 == len(Inputs("out.h5"))
+
+
+def test_files_scored_by_different_models_are_not_pooled(model):
+    tcvn("run --model demo -s in.root -o a.root")
+    tcvn(f"run --model {model} -s in.root -o b.root")
+    evaluation = evaluate(["a.root", "b.root"], replicas=5)
+    first, second = evaluation.models
+    assert (first.name, second.name) == ("tcvn in a.root", "tcvn in b.root")
+    recalls = [each.event.metrics["recall"].value for each in (first, second)]
+    assert second.event.difference_from_first["recall"].value == recalls[1] - recalls[0]
+    assert any("different models" in note for note in notes(evaluation))
+
+
+def test_a_model_differs_from_its_own_stored_scores_by_nothing(model):
+    tcvn(f"run --model {model} -s in.root -o out.root")
+    second = evaluate("out.root", model, labels=["tcvn"], replicas=9).models[1]
+    assert set(
+        np.ravel([list(e.values()) for e in plain(second.prong.difference_from_first).values()])
+    ) == {0}
+
+
+def test_a_column_of_truth_replaces_the_files(model):
+    files.write_ttree("own.root", files.sample(), true_pdg=None, mine=np.arange(24) % 2 + 8)
+    head = result(Inputs("own.root", event_truth="mine"), model).event
+    assert head.coarse.counts.sum(1).tolist() == [0, 0, 12, 12]
+
+
+def test_dune_classes_come_from_the_model(dune):
+    with writing_report("out", "evaluate", "") as report:
+        fill_report(report, evaluate(*dune, replicas=0))
+    (found,) = read_numbers("out")["models"]
+    assert found["event"]["coarse"]["classes"] == ["numu", "nue", "nc", "other"]
+    assert len(found["prong"]["fine"]["classes"]) == 8
+    assert found["event"]["against_energy"] == {}
+
+
+def test_scores_with_a_dropped_column_are_refused(model):
+    tcvn(f"run --model {model} -s in.root -o out.root")
+    kept = {f"tcvn_{name}": read("out.root", f"tcvn_{name}") for name in ("numuid", "status")}
+    with pytest.raises(Error, match="do not sum to 1"):
+        evaluate(files.write_ttree("cut.root", files.sample(), **kept))
+
+
+def test_the_report_is_whole_offline_and_keeps_names_as_text(model):
+    name = r"<b>$\nope$[red]"
+    printed = tcvn(f"evaluate in.root --model '{name}:{model}' --model demo -o out")
+    assert name in printed
+    assert "stand-in" in printed
+    page, numbers = Path("out/index.html").read_text("utf-8"), read_numbers("out")
+    assert [each["name"] for each in numbers["models"]] == [name, "demo"]
+    assert "<b>" not in page
+    assert "&lt;b&gt;" in page
+    assert set(re.findall('src="(.*?)"', page)) == set(numbers["files"])
+    assert {path.name for path in Path("out").iterdir()} == {
+        *numbers["files"],
+        "index.html",
+        "report.json",
+    }
+    assert "://" not in page
+    assert len(numbers["files"]) == 2 * (1 + 2 * 5)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("in.root", "holds no scores; give --model"),
+        ("in.root --label other", "no scores are labelled other"),
+        ("in.root ./in.root --model demo", "given twice"),
+        ("in.root --model demo --model demo", "given twice"),
+        ("in.root --model a:demo --model a:demo", "the same name"),
+        ("in.root --model gone.safetensors", "no such model file"),
+        ("gone.root --model demo", "No such file"),
+        ("in.root --model demo --event-truth true_mod", "did you mean true_mode"),
+        ("data.root --model demo", "no truth"),
+        ("tau.root --model demo", "no scored slice has one of its classes"),
+    ],
+)
+def test_bad_input_names_its_cause_and_leaves_nothing(line, cause):
+    files.write_ttree("data.root", files.sample(), true_pdg=None)
+    files.write_ttree("tau.root", files.sample(), true_pdg=[16] * 24, true_iscc=[1] * 24)
+    assert cause in tcvn(f"evaluate {line} -o out", status=1)
+    assert not list(Path().glob("out/*"))
+
+
+def test_evaluation_and_display_need_no_torch():
+    imports = "import tcvn_reco.analysis.evaluation_report, tcvn_reco.analysis.display, sys"
+    subprocess.run(
+        [sys.executable, "-c", f"{imports}; sys.exit('torch' in sys.modules)"], check=True
+    )

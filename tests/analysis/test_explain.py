@@ -1,0 +1,175 @@
+import csv
+import io
+import re
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import files
+from support.jobs import tcvn
+
+from tcvn_reco import Classifier
+from tcvn_reco.analysis import explanation as module
+from tcvn_reco.analysis.alignment import ALONG
+from tcvn_reco.analysis.explanation import explain
+from tcvn_reco.analysis.explanation_report import fill_report, notes
+from tcvn_reco.analysis.findings import findings
+from tcvn_reco.analysis.inputs import Inputs
+from tcvn_reco.analysis.report import read_numbers, writing_report
+from tcvn_reco.analysis.saliency import PLAIN
+from tcvn_reco.io import EXAMPLE_FILE, open_reader
+
+NO_TRUTH = {name: None for name in files.sample().arrays if "true" in name}
+
+
+def quickly(inputs, model, **options):
+    return explain(inputs, model, smoothing=PLAIN, **options)
+
+
+def test_the_report_is_whole_and_offline(model):
+    printed = tcvn(f"explain {EXAMPLE_FILE} -n 100 --model {model} --gallery 1 -o out")
+    page, numbers = Path("out/index.html").read_text("utf-8"), read_numbers("out")
+    assert "100/100" in printed
+    assert set(re.findall('(?:src|href)="(explain.*?)"', page)) == set(numbers["files"])
+    assert all(Path("out", name).stat().st_size for name in numbers["files"])
+    assert "://" not in page
+    for heading in (
+        "findings",
+        "Attention",
+        "Leaving",
+        "Saliency",
+        "event mistakes",
+        "prong mistakes",
+    ):
+        assert re.search(f"<h2.*{heading}", page)
+    rows = Path("out/explain-prongs.csv").read_text().splitlines()
+    assert len(rows) == 1 + numbers["counts"]["scored_prongs"]
+    assert numbers["saliency"]["smoothing"]["copies"] == 4
+
+
+def test_results_do_not_depend_on_chunks(model, monkeypatch):
+    whole = quickly("in.root", model)
+    monkeypatch.setattr(module, "_CHUNK", 7)
+    parts = quickly("in.root", model)
+    for name in ("attention.pairs", "leave_one_out.changes", "saliency.smoothed.profiles"):
+        ours, theirs = (attrgetter(name)(each) for each in (parts, whole))
+        assert (ours.count == theirs.count).all()
+        assert np.abs(ours.sum - theirs.sum).max() < 1e-3 * np.abs(theirs.sum).max()
+    assert [case.entry for case in parts.gallery["prong"]] == [
+        c.entry for c in whole.gallery["prong"]
+    ]
+
+
+def test_the_gallery_holds_the_most_confident_mistakes(model):
+    chunk = open_reader("in.root").read()
+    scores = Classifier(model).predict(chunk.select().batch).event
+    confidence = scores.max(1) * (scores.argmax(1) != chunk.truth.event.coarse)
+    found = quickly("in.root", model)
+    assert [case.entry for case in found.gallery["event"]] == np.argsort(-confidence)[:3].tolist()
+    for case in found.gallery["prong"]:
+        view = found.view(case.reader, case.entry)
+        assert view.prong_scores[case.prong].max() == case.score
+        assert view.prong_true_classes[case.prong].startswith(case.truth)
+
+
+def test_rows_name_prongs_by_their_stored_position(model):
+    slices, table = files.sample(), io.StringIO()
+    later = slices.arrays["assn_prong"] > 0
+    pairs = {name: slices.arrays[name][later] for name in ("assn_prong", "assn_hit")}
+    files.write_ttree("gaps.root", files.Sample(slices.arrays | pairs, slices.slice_maps, None))
+    quickly("gaps.root", model, table=table)
+    rows = list(csv.DictReader(table.getvalue().splitlines()))
+    expected = np.stack([slices.prong_owners, slices.prong_positions], 1)
+    assert [[int(r["entry"]), int(r["prong"])] for r in rows] == expected[
+        expected[:, 1] > 0
+    ].tolist()
+
+
+def test_saliency_keeps_the_papers_prongs_and_starts_where_asked(model):
+    slices = files.sample(0, 100)
+    kept = np.isin(abs(slices["prong_true_pdg"]), (11, 13, 2212, 22, 211))
+    kept &= (slices["prong_length"] < 488) & (slices["prong_energy"] < 4)
+    kept &= slices.prong_maps.any((1, 2, 3))
+    vertex, start = (
+        quickly(Inputs(EXAMPLE_FILE, 100), model, origin=origin).saliency
+        for origin in ("vertex", "start")
+    )
+    assert vertex.used == start.used == kept.sum()
+    photon = vertex.plain.classes.index("photon")
+    assert start.plain.first_hit.mean[photon] < 5 < 15 < vertex.plain.first_hit.mean[photon]
+
+
+@pytest.mark.parametrize("name", ["prod5.h5", "flatcaf.root", "sparse.h5"])
+def test_a_file_without_directions_gets_the_other_studies_and_a_reason(name, folder, model):
+    found, expected = quickly(files.write(folder, name), model), quickly("in.root", model)
+    assert found.attention.pairs.sum == pytest.approx(expected.attention.pairs.sum, rel=1e-4)
+    assert not found.saliency.used
+    assert notes(found) == [f"No aligned saliency from 0_24_{name}: it has no prong directions."]
+
+
+def test_h5caf_gives_the_saliency_that_hits_give(test_data, model):
+    names = "formats/test300.h5caf.h5", "sample/test.root"
+    stored, made = (quickly(Inputs(test_data / n, 30), model).saliency.plain.maps for n in names)
+    assert stored.count.any()
+    assert np.abs(stored.sum - made.sum).max() < 1e-3 * np.abs(made.sum).max()
+
+
+def test_without_truth_it_goes_by_predicted_class_and_says_so(model):
+    found = quickly(files.write_ttree("data.root", files.sample(), **NO_TRUTH), model)
+    batch = open_reader("in.root").read().select().batch
+    scores = Classifier(model).predict(batch).event
+    expected = np.bincount(scores.argmax(1)[batch.prong_counts > 0], minlength=4)
+    assert found.attention.event.count[:, 0].tolist() == expected.tolist()
+    assert found.gallery["event"][0].entry == scores.max(1).argmin()
+    assert "no truth for events and prongs, so they go by predicted class" in notes(found)[0]
+    assert findings(found) == []
+
+
+def test_a_file_of_bare_maps_still_gets_a_report(model):
+    path = files.write_trimmed("bare.h5", files.sample(), **{"neutrino/interaction": None})
+    printed = tcvn(f"explain {path} --model {model} --gallery 1 -o out")
+    assert "predicted class" in printed
+    assert "No prong has a map" in printed
+    assert "Least certain events" in Path("out/index.html").read_text("utf-8")
+
+
+def test_three_views_and_other_classes(dune):
+    with writing_report("out", "explain", "") as report:
+        fill_report(report, explain(*dune, gallery=0))
+    assert read_numbers("out")["attention"]["event_classes"] == ["numu", "nue", "nc", "other"]
+
+
+@pytest.mark.parametrize(("sign", "verdict"), [(1, "holds"), (-1, "does not hold")])
+def test_findings_follow_the_numbers(sign, verdict, model):
+    found = quickly(Inputs("in.root", 1), model)
+    rows, noise = np.zeros(400, int), np.random.default_rng(0).normal(0, 0.01, (400, 2))
+    names = found.leave_one_out.prong_classes
+    for prong, change in (("electron", -0.2 * sign), ("proton", 0)):
+        found.leave_one_out.changes.add((rows + 1, rows + names.index(prong)), change + noise)
+    profiles = np.zeros((400, 5, 2, len(ALONG)))
+    profiles[:, 0] = ALONG < 200
+    profiles[:, 1] = ALONG < 480 if sign > 0 else np.exp(-ALONG / 50)
+    profiles[:, 3] = 1 - sign * (ALONG < 20) - (ALONG > 200)
+    for position in (0, 1, 3, 5):
+        found.saliency.plain.profiles.add([rows + position], profiles)
+        found.saliency.smoothed.profiles.add([rows + position], profiles)
+    verdicts = {each.claim: each.verdict for each in findings(found)}
+    assert list(verdicts.values()) == [verdict] * 4
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("in.root", 2, "Missing option '--model'"),
+        ("in.root --model demo -n 0", 2, "not in the range"),
+        ("in.root --model demo --blur 99", 1, "blur must be 0-5"),
+        ("in.root --model in.root", 1, "not a tcvn-reco model"),
+        ("blank.root --model demo", 1, "no slice has a map"),
+    ],
+)
+def test_bad_input_names_its_cause_and_leaves_nothing(line, status, cause):
+    slices = files.sample()
+    files.write_ttree("blank.root", slices, hit_energy=slices.arrays["hit_energy"] * 0)
+    assert cause in tcvn(f"explain {line} -o out", status)
+    assert not list(Path().glob("out/*"))
