@@ -1,7 +1,7 @@
 """Runs the GPU tests, compute-sanitizer and the GPU benchmark, in ten minutes at most.
 
-Beside the built package it needs torch, numpy, safetensors, pydantic and pytest. The exit status
-is 0 only if every stage ran and passed.
+Beside the built package it needs torch, numpy, safetensors and pytest. The exit status is 0 only
+if every stage ran and passed.
 """
 
 from __future__ import annotations

@@ -17,7 +17,7 @@ from tcvn_reco.modelfile import ModelFile, ModelSource
 
 if TYPE_CHECKING:
     from tcvn_reco._core import Engine
-    from tcvn_reco.torch_engine import TorchEngine
+    from tcvn_reco.torch_engine import Tables, TorchEngine
 
 Probabilities = NDArray[np.float32]
 Slice = ArrayLike | SparseMaps
@@ -125,7 +125,7 @@ class Classifier:
 
     def _score(self, batch: SliceBatch | list[NDArray[Any]], embeddings: bool) -> Scores:
         if isinstance(batch, SliceBatch):
-            tables = self._engine.predict_sparse(batch, embeddings)
+            tables: Tables = self._engine.predict_sparse(batch, embeddings)
             return Scores(*tables, batch.prong_counts)
         tables = self._engine.predict_dense(batch, embeddings)
         return Scores(*tables, np.array([len(maps) - 1 for maps in batch], np.int64))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,7 +14,8 @@ from tcvn_reco.maps import SliceBatch
 from tcvn_reco.model import TransformerCVN
 from tcvn_reco.modelfile import ModelFile
 
-Tables = tuple[NDArray[np.float32], ...]
+Table = NDArray[np.float32]
+Tables = tuple[Table, Table, Table, Table, Table, Table]
 
 # A batch is halved until it is within these, so that the GPU's memory does not grow with it.
 _PIXELS_AT_ONCE = 1 << 19
@@ -42,9 +43,9 @@ class TorchEngine:
         self._cpu_engine.check(batch)
         with torch.inference_mode(), torch.autocast(self._device.type, enabled=False):
             parts = [self._score(group, embeddings) for group in _groups(batch)]
-        return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
+        return cast(Tables, tuple(map(np.concatenate, zip(*parts, strict=True))))
 
-    def _score(self, batch: SliceBatch, embeddings: bool) -> Tables:
+    def _score(self, batch: SliceBatch, embeddings: bool) -> list[Table]:
         network = self._network
         out = network(batch)
         if not (out.event_logits.isfinite().all() & out.prong_logits.isfinite().all()):
@@ -59,9 +60,7 @@ class TorchEngine:
         )
         columns = slice(None if embeddings else 0)
         tokens = out.event_embedding[:, columns], out.prong_embeddings[:, columns]
-        return tuple(
-            table.numpy(force=True) for table in (*(x.softmax(1) for x in logits), *tokens)
-        )
+        return [table.numpy(force=True) for table in (*(x.softmax(1) for x in logits), *tokens)]
 
 
 def _groups(batch: SliceBatch) -> Iterator[SliceBatch]:

@@ -152,5 +152,5 @@ class BatchNormPReLU(Normalisation):
 class Pointwise(nn.Sequential):
     """Applies ordinary modules, such as `ReLU`, `LayerNorm` or `Dropout`, to each site."""
 
-    def forward(self, x: SparseTensor) -> SparseTensor:  # type: ignore[override]
+    def forward(self, x: SparseTensor) -> SparseTensor:
         return x.with_features(super().forward(x.features))

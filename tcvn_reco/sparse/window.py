@@ -51,4 +51,4 @@ class Window(NamedTuple):
 def _pair(value: int | Pair) -> Pair:
     if isinstance(value, tuple | list) and len(value) == 2:
         return operator.index(value[0]), operator.index(value[1])
-    return operator.index(value), operator.index(value)  # type: ignore[arg-type]
+    return operator.index(value), operator.index(value)

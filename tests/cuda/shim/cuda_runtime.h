@@ -11,7 +11,7 @@
 
 struct dim3 {
   unsigned x;
-  explicit dim3(unsigned x = 1) : x(x) {}
+  dim3(unsigned x = 1) : x(x) {}
 };
 
 extern dim3 threadIdx, blockIdx;

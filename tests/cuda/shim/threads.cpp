@@ -1,5 +1,5 @@
 // Runs a grid on one CPU thread. Each CUDA thread is a coroutine that runs alone until its next
-// barrier, so a missing barrier gives a wrong result every time, in one order or the other.
+// barrier, so it is as far ahead of the others as a GPU may let it be, and a missing one shows.
 #undef _FORTIFY_SOURCE  // which forbids a longjmp to another stack
 
 #include <cuda_runtime.h>
