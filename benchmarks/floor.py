@@ -1,0 +1,57 @@
+"""The least time that this machine could need for a network in float32."""
+
+from __future__ import annotations
+
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_pre_hook
+
+from tcvn_reco import sparse
+from tcvn_reco.maps import SliceBatch
+from tcvn_reco.model import TransformerCVN
+from tcvn_reco.sparse import SparseTensor, portable
+
+
+class Floor(NamedTuple):
+    multiply_adds: float
+    """For an average slice, counting only the neighbours that exist."""
+    weight_bytes: int
+    multiply_adds_a_second: float
+    bytes_a_second: float
+
+    @classmethod
+    def of(cls, model: TransformerCVN, slices: SliceBatch) -> Floor:
+        weight_bytes = sum(parameter.nbytes for parameter in model.parameters())
+        flags = ["-mavx2", "-mfma"] if sparse.instruction_set() == "avx2" else ["-march=native"]
+        with tempfile.TemporaryDirectory() as folder:
+            source, program = Path(__file__).with_suffix(".cpp"), Path(folder, "floor")
+            subprocess.run(["c++", "-O2", *flags, source, "-o", program], check=True)
+            peak, bandwidth = subprocess.check_output([program, str(weight_bytes)]).split()
+        work = multiply_adds(model, slices) / len(slices)
+        return cls(work, weight_bytes, float(peak), float(bandwidth))
+
+    def seconds_a_slice(self, slices_a_call: int, passes: int = 1) -> float:
+        reading = self.weight_bytes / self.bytes_a_second / slices_a_call
+        return passes * max(reading, self.multiply_adds / self.multiply_adds_a_second)
+
+
+def multiply_adds(model: TransformerCVN, slices: SliceBatch) -> float:
+    counts = []
+
+    def count(layer: nn.Module, inputs: tuple[SparseTensor | Tensor]) -> None:
+        (x,) = inputs
+        if isinstance(layer, nn.Linear):
+            counts.append(len(x) * layer.weight.numel())
+        elif isinstance(layer, sparse.Conv2d):
+            ones, taps = torch.ones(len(x.features), 1), torch.ones(*layer.window.size, 1, 1)
+            pairs = float(portable.convolve(ones, x.sites, layer.window, taps, None).sum())
+            counts.append(pairs * layer.in_channels * layer.out_channels)
+
+    with torch.no_grad(), sparse.use_portable(), register_module_forward_pre_hook(count):
+        model(slices)
+    return sum(counts)

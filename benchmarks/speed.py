@@ -1,0 +1,177 @@
+"""The headline comparison: the `paper` preset on one thread, against the fastest peer.
+
+Usage: python benchmarks/speed.py [--plot FILE]
+"""
+
+from __future__ import annotations
+
+import argparse
+import copy
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import awkward as ak
+import layer
+import numpy as np
+import portable
+import spconv_peer
+import torch
+import uproot
+from floor import Floor
+from workloads import Work, race, sample_slices, split
+
+from tcvn_reco import Classifier, io, sparse
+from tcvn_reco.maps import SliceBatch
+from tcvn_reco.model import MapTensors, TransformerCVN
+
+BATCH, TRAINING_BATCH, JOB_SLICES = 256, 64, 10_000
+PRECISIONS = {"float32": "float32", "reduced": "int8"}
+
+
+class Row(NamedTuple):
+    """Seconds a slice."""
+
+    work: str
+    float32: float
+    reduced: float
+    portable: float
+    spconv: float
+    floor: float
+
+    @property
+    def peer(self) -> float:
+        return min(self.portable, self.spconv)
+
+
+def per_slice(entries: dict[str, Work], slices: int) -> dict[str, float]:
+    return {name: seconds / slices for name, seconds in race(entries, rounds=4).items()}
+
+
+def spconv_scoring(model: TransformerCVN, slices: SliceBatch, size: int) -> Work:
+    peer = spconv_peer.on_spconv(model).eval()
+    score = torch.inference_mode()(sparse.use_portable()(lambda maps: peer(maps)))
+    return score, [*map(MapTensors.of, split(slices, size))]
+
+
+def scoring(path: Path, calls: list[object]) -> dict[str, Work]:
+    return {
+        name: (Classifier(path, precision=precision).predict, calls)
+        for name, precision in PRECISIONS.items()
+    }
+
+
+def training(model: TransformerCVN, slices: SliceBatch) -> dict[str, Work]:
+    calls = [*map(MapTensors.of, split(slices, TRAINING_BATCH))]
+    reduced = copy.deepcopy(model)
+    under_autocast = torch.autocast("cpu", torch.bfloat16)(reduced.forward)
+    on_spconv = portable.training_step(spconv_peer.on_spconv(model))
+    return {
+        "float32": (portable.training_step(copy.deepcopy(model)), calls),
+        "reduced": (portable.training_step(reduced, under_autocast), calls),
+        "portable": portable.training(model, slices, TRAINING_BATCH),
+        "spconv": (sparse.use_portable()(on_spconv), calls),
+    }
+
+
+def jobs(path: Path) -> dict[str, Work]:
+    """`tcvn run` on the example file, repeated."""
+    source = path.with_name("in.root")
+    with uproot.open(io.EXAMPLE_FILE) as example, uproot.recreate(source) as file:
+        tree = example["slices"]
+        counters = {b.name: b.count_branch.name for b in tree.branches if b.count_branch}
+        columns = tree.arrays(filter_name=lambda name: name not in counters.values(), how=dict)
+        rows = np.arange(JOB_SLICES) % tree.num_entries
+        columns = {name: ak.to_packed(column[rows]) for name, column in columns.items()}
+        file.compression = example.file.compression
+        types = {name: column.type.content for name, column in columns.items()}
+        file.mktree("slices", types, counter_name=counters.get).extend(columns)
+    command = [sys.executable, "-m", "tcvn_reco", "run", "--model", path, "-s", source]
+
+    def run(precision: str) -> None:
+        options = ["--precision", precision, "-o", path.with_name("out.root")]
+        subprocess.run([*command, *options], check=True, capture_output=True)
+
+    return {name: (run, [precision]) for name, precision in PRECISIONS.items()}
+
+
+def measure(model: TransformerCVN, path: Path, slices: SliceBatch, floor: Floor) -> Iterator[Row]:
+    entries = scoring(path, slices.to_dense())
+    entries["portable"] = portable.one_slice(model, slices)
+    entries["spconv"] = spconv_scoring(model, slices, 1)
+    yield Row("One slice a call", **per_slice(entries, BATCH), floor=floor.seconds_a_slice(1))
+
+    entries = scoring(path, [slices])
+    entries["portable"] = portable.batches(model, slices, BATCH)
+    entries["spconv"] = spconv_scoring(model, slices, BATCH)
+    batch = Row(
+        f"Batch of {BATCH}", **per_slice(entries, BATCH), floor=floor.seconds_a_slice(BATCH)
+    )
+    yield batch
+
+    # The peers run their network alone.
+    yield batch._replace(work="Whole tcvn run", **per_slice(jobs(path), JOB_SLICES))
+
+    least = floor.seconds_a_slice(TRAINING_BATCH, passes=3)
+    yield Row("Training step", **per_slice(training(model, slices), BATCH), floor=least)
+
+
+def plot(rows: list[Row], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((8, 4), layout="constrained")
+    axes = figure.subplots()
+    bars = {
+        "spconv": ("spconv", "#bbbbbb"),
+        "portable": ("stock torch operators", "#777777"),
+        "float32": ("tcvn-reco, float32", "#0072b2"),
+        "reduced": ("tcvn-reco, reduced precision", "#e69f00"),
+    }
+    for offset, (field, (label, colour)) in enumerate(bars.items()):
+        places = np.arange(len(rows)) + (offset - 1.5) / 5
+        times = [getattr(row, field) * 1e3 for row in rows]
+        axes.bar_label(axes.barh(places, times, 0.19, label=label, color=colour), fmt=" %.2f")
+    axes.set_yticks(range(len(rows)), [row.work for row in rows])
+    axes.set(xlabel="ms a slice, on one thread (shorter is faster)", xmargin=0.08)
+    axes.invert_yaxis()
+    axes.legend(loc="center right", frameon=False)
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plot", type=Path, help="also draw the table into this file")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    model, slices = TransformerCVN.from_preset("paper"), sample_slices(BATCH)
+    floor = Floor.of(model, slices)
+    print(
+        f"{sparse.instruction_set()}: {floor.multiply_adds_a_second / 1e9:.0f} G multiply-adds "
+        f"and {floor.bytes_a_second / 1e9:.0f} GB a second. A slice takes "
+        f"{floor.multiply_adds / 1e6:.1f} M multiply-adds and {floor.weight_bytes / 1e6:.0f} MB "
+        "of weights.\n"
+    )
+    print("| ms a slice | Portable | spconv | float32 | Reduced | Floor, float32 |")
+    print("|---" * 6 + "|")
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "paper.safetensors")
+        model.save(path)
+        for row in measure(model, path, slices, floor):
+            peers = [f"{seconds * 1e3:.2f}" for seconds in (row.portable, row.spconv)]
+            ours = [f"{t * 1e3:.2f} (**{row.peer / t:.1f}×**)" for t in (row.float32, row.reduced)]
+            cells = [row.work, *peers, *ours, f"{row.floor * 1e3:.2f}"]
+            print("|", " | ".join(cells), "|", flush=True)
+            rows.append(row)
+    if arguments.plot:
+        plot(rows, arguments.plot)
+    print()
+    layer.report()
+
+
+if __name__ == "__main__":
+    main()
