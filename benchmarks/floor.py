@@ -43,8 +43,8 @@ class Floor(NamedTuple):
 def multiply_adds(model: TransformerCVN, slices: SliceBatch) -> float:
     counts = []
 
-    def count(layer: nn.Module, inputs: tuple[SparseTensor | Tensor]) -> None:
-        (x,) = inputs
+    def count(layer: nn.Module, inputs: tuple[SparseTensor | Tensor, ...]) -> None:
+        x = inputs[0]
         if isinstance(layer, nn.Linear):
             counts.append(len(x) * layer.weight.numel())
         elif isinstance(layer, sparse.Conv2d):
