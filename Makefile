@@ -7,7 +7,7 @@ BIN := .venv/bin
 SOURCES := setup.py pyproject.toml $(wildcard csrc/*/*)
 CPP = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
 
-.PHONY: demo test lint format bench sanitize
+.PHONY: demo test lint format bench gpu-check sanitize
 
 demo: .venv/installed
 	$(BIN)/tcvn run -c tcvn_reco.fcl --model demo -s tcvn_reco/data/example.root -o demo.tcvn.root
@@ -29,6 +29,9 @@ format: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/pip install --quiet spconv
 	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+gpu-check: .venv/installed-dev
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
 
 # The kernels and the engine under ASan and UBSan, in a copy of the package.
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-wrapv
