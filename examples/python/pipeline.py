@@ -1,7 +1,7 @@
 """Build a job in Python, with a filter of its own, and run it on a file and on arrays."""
 
-import awkward as ak
 import uproot
+from numpy.typing import ArrayLike
 
 from tcvn_reco.framework import Chunk, Filter, Job
 from tcvn_reco.io import EXAMPLE_FILE
@@ -10,7 +10,7 @@ from tcvn_reco.io import EXAMPLE_FILE
 class Upstream(Filter):
     """Passes slices whose vertex is in the first 30 m of the detector."""
 
-    def filter(self, chunk: Chunk) -> ak.Array:
+    def filter(self, chunk: Chunk) -> ArrayLike:
         return chunk["vertex_z"] < 3000
 
 

@@ -53,8 +53,8 @@ class Process:
 
     def record(self, parts: Sequence[Part], stopped: str | None) -> dict[str, Any]:
         """The provenance of an output. `stopped` says why the job ended early, if it did."""
-        configuration = copy.deepcopy(self.configuration)
-        configuration["source"]["fileNames"] = [str(part.input.path) for part in parts]
+        names = [str(part.input.path) for part in parts]
+        source = self.configuration["source"] | {"fileNames": names}
         this = {
             "name": self.name,
             "fingerprint": self.fingerprint,
@@ -66,7 +66,7 @@ class Process:
             "stopped": stopped,
             "trigger_paths": self._paths,
             "modules": self._modules,
-            "configuration": configuration,
+            "configuration": self.configuration | {"source": source},
         }
         return {"history": [*_earlier(parts), this]}
 

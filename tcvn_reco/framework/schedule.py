@@ -25,6 +25,7 @@ class Schedule:
     def __init__(self, layout: Layout, modules: Mapping[str, Module], policy: Scheduler) -> None:
         self.process_name, self.paths = layout.process_name, layout.trigger_paths
         self.modules, self.policy = modules, policy
+        policy.check_categories()
         self.products = [p for module in modules.values() for p in module.products.values()]
         # Where every record passes every path, columns that say so would be clutter.
         self.results: Product | None = None

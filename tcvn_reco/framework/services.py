@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from difflib import get_close_matches
 from enum import Enum
 
 from pydantic import Field, model_validator
 
+from tcvn_reco.framework.errors import Configuration
 from tcvn_reco.framework.parameters import Parameters
 
 
@@ -46,6 +48,18 @@ class Scheduler(Parameters):
     def threads(self) -> int:
         return self.num_threads or usable_cores()
 
+    def check_categories(self) -> None:
+        """Call it once the modules are loaded, since they may bring exceptions of their own."""
+        for action in Action:
+            for name in getattr(self, action.value):
+                if name not in (known := _names_below(Exception)):
+                    nearest = get_close_matches(name, known, n=1)
+                    hint = f'did you mean "{nearest[0]}"?' if nearest else '"Exception" is any'
+                    raise Configuration(
+                        f'services.scheduler.{action.value}: no exception class is named "{name}"; '
+                        + hint
+                    )
+
     def action_for(self, error: BaseException) -> Action:
         """The action listed for the innermost cause that has one, by its most specific class."""
         actions = {name: action for action in Action for name in getattr(self, action.value)}
@@ -83,6 +97,10 @@ SERVICES: dict[str, type[Parameters]] = {
     "TimeTracker": TimeTracking,
     "MemoryTracker": MemoryTracking,
 }
+
+
+def _names_below(cls: type) -> set[str]:
+    return {cls.__name__}.union(*map(_names_below, cls.__subclasses__()))
 
 
 def usable_cores() -> int:

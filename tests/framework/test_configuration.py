@@ -57,6 +57,7 @@ FILTER = "physics.filters.f: { module_type: Multiples of: 2 }\n"
         ("outputs.out.fileProperties.maxEvents: 5", 9, 'unknown parameter "fileProperties"'),
         ('source.inputCommands: ["drop *"]', 9, 'unknown parameter "inputCommands"'),
         ("source.module_type: EmptyEvent", 9, 'unknown module_type "EmptyEvent"'),
+        ("services.scheduler.SkipEvent: [FileReadError]", 9, 'did you mean "ReadError"?'),
         ("services.message: {}", 9, 'unknown parameter "message"'),
         ("services.scheduler.num_schedules: 2", 9, 'unknown parameter "num_schedules"'),
         ('services.TimeTracker.dbOutput.filename: "t.db"', 9, 'unknown parameter "dbOutput"'),

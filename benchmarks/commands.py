@@ -1,0 +1,59 @@
+"""Time whole processes, for the benchmarks of `tcvn run`."""
+
+from __future__ import annotations
+
+import compileall
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import tcvn_reco
+from tcvn_reco.framework import Job
+from tcvn_reco.io import EXAMPLE_FILE
+
+TCVN_RUN = (sys.executable, "-m", "tcvn_reco", "run")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    output: str
+
+
+def cost_of(*command: object) -> Cost:
+    start = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout is not None
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {command}")
+    seconds = time.perf_counter() - start
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, output)
+
+
+def compile_package() -> None:
+    """As pip does on installing; a checkout may have no bytecode yet."""
+    package = Path(tcvn_reco.__file__).parent
+    for folder in (package, package / "modules"):
+        compileall.compile_dir(folder, quiet=1)
+
+
+def merge(inputs: Sequence[Path], output: Path, slices: int = -1) -> Path:
+    Job({}, inputs=inputs, outputs=output, max_records=slices).run()
+    return output
+
+
+def training_files(scratch: Path) -> list[Path]:
+    """Those under TCVN_TEST_DATA, or else 17 names for the example file's slices, repeated."""
+    if folder := os.environ.get("TCVN_TEST_DATA"):
+        return sorted(Path(folder, "sample").glob("train_*.root"))
+    repeated = merge([EXAMPLE_FILE] * 33, scratch / "repeated.root")
+    names = [scratch / f"train_{index:02}.root" for index in range(17)]
+    for name in names:
+        name.symlink_to(repeated)
+    return names
