@@ -30,7 +30,7 @@ def draw_attention_by_class(
     )
     tokens = np.flatnonzero(pairs.count.any(0) | (np.arange(len(study.token_classes)) == 0))
     heights = len(study.event_classes) + 1, len(tokens) + 1
-    size = (13, 1.6 + 0.46 * sum(heights))
+    size = (14.5, 1.6 + 0.46 * sum(heights))
     figure, grid = subplots(2, 2, size=size, height_ratios=heights)
     tables = (
         (event, study.event_classes, np.arange(len(study.event_classes)), f"{by[0]} event class"),

@@ -49,7 +49,7 @@ class Canvas:
         x, y = self._limits[side]
         axes.set(xlim=x, ylim=y, box_aspect=self._shape)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5, integer=True, steps=(1, 2, 5, 10)))
+            axis.set_major_locator(MaxNLocator(7, integer=True, steps=(1, 2, 5, 10)))
         axes.minorticks_off()
         where = " in the map" if self._view.first_pixels is None else ""
         if self.interleaved:

@@ -26,6 +26,7 @@ from tcvn_reco.modelfile import ModelSource
 from tcvn_reco.selection import Selection
 
 _CHUNK = 100
+_SLICES_TO_TELL = 1000
 _EXAMPLE_PRONGS = 3
 _PRONG_TRUTH = ("prong_true_pdg", "prong_true_label3d", "prong_true_target")
 
@@ -77,11 +78,20 @@ class Explanation:
             with reader:
                 reader.require_maps(info.map_shape)
                 self.geometries[reader] = given or fitting_geometry(reader, info.map_shape)
-            self.has_truth["event"] &= bool(inputs.event_truth or reader.has_truth)
-            prong_truth = inputs.prong_truth or any(name in reader for name in _PRONG_TRUTH)
-            self.has_truth["prong"] &= bool(prong_truth or not reader.has_prong_maps)
+                self._look_for_truth(reader.read(0, _SLICES_TO_TELL))
             if cause := self.saliency.obstacle(reader, self.geometries[reader]):
                 self.not_aligned[str(reader.path)] = cause
+
+    def _look_for_truth(self, chunk: Chunk) -> None:
+        """By the labels and not the columns, which files of real data may have but not fill."""
+        info = self.classifier.info
+        events = self.inputs.event_labels(chunk, info.event).coarse
+        self.has_truth["event"] &= bool((events != NO_CLASS).any())
+        if chunk.reader.has_prong_maps and chunk.prong_counts.any():
+            prongs = most_specific(self.inputs.prong_labels(chunk, info.prong), info.prong)
+            # A cosmic slice's truth labels its prongs too, with no truth of their own.
+            own = self.inputs.prong_truth or any(name in chunk for name in _PRONG_TRUTH)
+            self.has_truth["prong"] &= bool(own and (prongs != NO_CLASS).any())
 
     def view(self, reader: Reader, entry: int) -> SliceView:
         with reader:

@@ -15,7 +15,7 @@ from tcvn_reco import fhicl
 from tcvn_reco.errors import InputError
 from tcvn_reco.framework.errors import Configuration
 from tcvn_reco.framework.parameters import Parameters, validate
-from tcvn_reco.io import Chunk, Reader
+from tcvn_reco.io import Chunk, Reader, ReadError
 from tcvn_reco.maps import MapShape, SparseMaps
 from tcvn_reco.selection import NOT_FILLED
 
@@ -124,7 +124,10 @@ def fitting_geometry(reader: Reader, shape: MapShape | None = None) -> Geometry 
     Files do not say which detector they describe, and a wrong guess would move every origin.
     """
     chunk = reader.read(0, _SLICES_TO_FIT)
-    misfits = {name: misfit(geometry, chunk, shape) for name, geometry in KNOWN.items()}
+    try:
+        misfits = {name: misfit(geometry, chunk, shape) for name, geometry in KNOWN.items()}
+    except ReadError:  # one faulty slice must not keep the others from being displayed
+        return None
     best = min(misfits, key=misfits.__getitem__)
     return KNOWN[best] if misfits[best] < _TOLERATED_MISFIT else None
 

@@ -43,7 +43,7 @@ def draw_matrix(
     dark = image.to_rgba(np.nan_to_num(values))[..., :3] @ _LUMINANCE < 0.5
     for (row, column), value in np.ndenumerate(values):
         missing = np.isnan(value)
-        lines = [] if missing else [number(value, form=form)]
+        lines = [] if missing else [number(float(value), form=form)]
         lines += [f"({counts[row, column]})"] if counts is not None and counts[row, column] else []
         colour = "#707070" if missing else "white" if dark[row, column] else INK
         centred = {"ha": "center", "va": "center", "in_layout": False}

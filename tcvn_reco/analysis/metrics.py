@@ -40,7 +40,7 @@ class BalancedMetrics:
     """Gives `METRICS` for any weighting of the slices, in linear time once it has sorted.
 
     Every class that occurs counts equally. An unscored entry is wrong for accuracy and recall;
-    it predicts nothing, so it enters neither precision's counts nor the AUC.
+    it predicts nothing, so it enters neither the precision nor the AUC.
     """
 
     def __init__(
@@ -66,7 +66,8 @@ class BalancedMetrics:
         present = np.flatnonzero(counts.sum(1))
         if not len(present):
             return np.full(len(METRICS), np.nan)
-        balanced = (counts[present] / counts[present].sum(1, keepdims=True))[:, present]
+        scored = counts[present, :-1]
+        balanced = np.nan_to_num(ratio(scored, scored.sum(1, keepdims=True)))[:, present]
         recall = mean_recall(np.stack([counts.diagonal(), counts.sum(1)]))
         precision = np.nan_to_num(ratio(balanced.diagonal(), balanced.sum(0))).mean()
         # With equal class weights, the share of right answers is the mean recall.

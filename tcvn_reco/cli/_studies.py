@@ -41,7 +41,6 @@ report_options = _together(
     click.option("-o", "--output", required=True, metavar="DIR", help="The report's folder."),
     click.option("-n", "limit", type=click.IntRange(min=1), help="Read only this many slices."),
     click.option("--seed", type=click.IntRange(min=0), default=0, help="For random draws; 0."),
-    click.option("--threads", type=click.IntRange(min=1), default=1, help="1 by default."),
     file_options,
     click.option("--event-truth", metavar="COLUMN", help="Positions in the fine event classes."),
     click.option("--prong-truth", metavar="COLUMN", help="The same for prongs."),

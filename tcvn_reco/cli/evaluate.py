@@ -30,6 +30,7 @@ from tcvn_reco.errors import InputError
 @click.option(
     "--replicas", type=click.IntRange(0, 100_000), default=200, help="Of the bootstrap; 200."
 )
+@click.option("--threads", type=click.IntRange(min=1), default=1, help="For scoring; 1.")
 @report_options
 def command(
     models: Sequence[str],

@@ -33,7 +33,6 @@ def command(
     gallery: int,
     output: str,
     seed: int,
-    threads: int,
     **reading: Any,
 ) -> None:
     """Study attention, saliency and mistakes, and write a report."""
@@ -46,7 +45,7 @@ def command(
     from tcvn_reco.analysis.report import PAGE, writing_report
     from tcvn_reco.analysis.saliency import Smoothing
 
-    torch.set_num_threads(threads)
+    torch.set_num_threads(1)  # the matrices are too small to share
     inputs, smoothing = Inputs(**reading), Smoothing(copies=copies, blur=blur)
     with writing_report(output, "explain", "What the network looks at") as report:
         path = report.attachment("prongs.csv")

@@ -1,6 +1,7 @@
 import csv
 import io
 import re
+from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from tcvn_reco.analysis.report import read_numbers, writing_report
 from tcvn_reco.analysis.saliency import PLAIN
 from tcvn_reco.io import EXAMPLE_FILE, open_reader
 
-NO_TRUTH = {name: None for name in files.sample().arrays if "true" in name}
+NOT_FILLED = {n: 0.0 * a - 5 for n, a in files.sample().arrays.items() if "true" in n}
 
 
 def quickly(inputs, model, **options):
@@ -115,8 +116,11 @@ def test_h5caf_gives_the_saliency_that_hits_give(test_data, model):
     assert np.abs(stored.sum - made.sum).max() < 1e-3 * np.abs(made.sum).max()
 
 
-def test_without_truth_it_goes_by_predicted_class_and_says_so(model):
-    found = quickly(files.write_ttree("data.root", files.sample(), **NO_TRUTH), model)
+@pytest.mark.parametrize("truth", [dict.fromkeys(NOT_FILLED), NOT_FILLED])
+def test_without_truth_it_goes_by_predicted_class_and_says_so(truth, model):
+    slices = files.sample()
+    arrays = {name: a for name, a in (slices.arrays | truth).items() if a is not None}
+    found = quickly(files.write_ttree("data.root", replace(slices, arrays=arrays)), model)
     batch = open_reader("in.root").read().select().batch
     scores = Classifier(model).predict(batch).event
     expected = np.bincount(scores.argmax(1)[batch.prong_counts > 0], minlength=4)
