@@ -37,6 +37,10 @@ def _describe(name: str) -> dict[str, Any]:
 
     if name == "demo" or name.endswith(".safetensors") or is_model_file(name):
         return asdict(read_info(name))
+    if name.endswith((".torchscript", ".pt")):
+        from tcvn_reco.export import read_metadata
+
+        return {"path": name} | read_metadata(name)
     facts: dict[str, Any] = {"path": name}
     record = io.read_provenance(name)
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from itertools import zip_longest
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -28,11 +29,20 @@ _COUNT = click.IntRange(min=0)
 class _ArtCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
+            self._refuse_missing_values(ctx, args)
             # A bare name is an input too, so this keeps `-s a b -s c` in the order typed.
             return super().parse_args(ctx, [arg for arg in args if arg not in ("-s", "--source")])
         except click.UsageError as error:
             error.show()
             ctx.exit(_UNPARSABLE_COMMAND_LINE)
+
+    def _refuse_missing_values(self, ctx: click.Context, args: list[str]) -> None:
+        """An unset variable in `-o $OUT -s a.root` must not make a.root the output."""
+        options = (each for each in self.params if isinstance(each, click.Option))
+        takes_value = {name: not option.is_flag for option in options for name in option.opts}
+        for arg, following in zip_longest(args, args[1:]):
+            if takes_value.get(arg) and (following is None or following in takes_value):
+                raise click.UsageError(f"{arg} needs a value", ctx)
 
 
 def _option(*names: str, help: str, **settings: Any) -> Callable[[Any], Any]:

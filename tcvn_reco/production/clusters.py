@@ -56,13 +56,18 @@ def existing(address: str) -> Connect:
     """A scheduler that is running already. It is left running."""
     require_extra("dask", "distributed")
 
-    def connect(_files: int) -> Client:
+    @contextmanager
+    def connect(_files: int) -> Iterator[Client]:
         from distributed import Client
+        from distributed.utils import silence_logging_cmgr
 
-        try:
-            return Client(address, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise Error(f"no Dask scheduler answers at {address}: {error}") from error
+        with silence_logging_cmgr(logging.CRITICAL):
+            try:
+                client = Client(address, set_as_default=False)
+            except (OSError, ValueError) as error:
+                raise Error(f"no Dask scheduler answers at {address}: {error}") from error
+            with client:
+                yield client
 
     return connect
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from distributed import Client, Future, KilledWorker
 
+from tcvn_reco.errors import Error
 from tcvn_reco.framework import Report
 from tcvn_reco.production.task import Result, Task
 
@@ -59,6 +61,11 @@ def _outcomes(
 def _outcome(future: Future) -> Result | BaseException:
     try:
         return future.result()
+    except CancelledError as error:
+        raise Error(
+            "the Dask scheduler has gone, or has cancelled the work; --resume will skip the "
+            "outputs that are finished"
+        ) from error
     except Exception as error:
         return error
 

@@ -75,6 +75,8 @@ def test_a_faulty_job_file(changes, status, message):
     [
         ("in.root", 9, "no model is implied"),
         ("in.root --mod demo", 88, "No such option"),
+        ("--model demo -o -s in.root -s other.root", 88, "-o needs a value"),
+        ("--model demo -s in.root -s", 88, "-s needs a value"),
         ("in.root --model demo -n many", 88, "many"),
         ("in.root --model demo -S list", 89, "-s and -S exclude each other"),
         ("--model demo -S list", 89, "list: No such file"),

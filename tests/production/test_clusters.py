@@ -16,7 +16,9 @@ from distributed import LocalCluster
 from support import files
 from support.jobs import COMMAND, assert_same_columns, default_job, listing, read, tcvn
 
-from tcvn_reco.production import batch, clusters
+from tcvn_reco import Error
+from tcvn_reco.framework import Job
+from tcvn_reco.production import Production, batch, clusters
 
 NAMES = ["0.root", "1.root", "2.root", "3.root"]
 LINE = "run -S list -o out/%ifn"
@@ -43,6 +45,18 @@ def assert_as_serial(names):
     assert listing("out") == names
     for name in names:
         assert_same_columns(read(f"out/{name}"), read(f"serial/{name}"))
+
+
+def own_cluster(workers):
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=2,
+        processes=True,
+        protocol="tcp",
+        host=clusters.LOOPBACK,
+        dashboard_address=None,
+        scheduler_kwargs=clusters.without_dashboard(),
+    )
 
 
 def listening_hosts(process):
@@ -72,19 +86,19 @@ def test_a_killed_worker_and_a_bad_file_stop_nothing_else():
 def test_an_existing_scheduler_and_a_file_that_kills_every_worker():
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
-        LocalCluster(
-            n_workers=1,
-            threads_per_worker=2,
-            host=clusters.LOOPBACK,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{clusters.LOOPBACK}:0"},
-        ) as cluster,
+        own_cluster(workers=1) as cluster,
     ):
         line = f"{LINE} --scheduler {cluster.scheduler_address}"
         output = tcvn(line, 1, signalling("SIGKILL", once=False))
         assert cluster.status.name == "running"
     assert "1 of 4 files failed:\n  1.root: every worker that tried it died" in output
     assert_as_serial(["0.root", "2.root", "3.root"])
+
+
+def test_a_scheduler_that_goes_away():
+    production = Production(Job("tcvn_reco.fcl", model="demo", inputs=NAMES))
+    with own_cluster(workers=0) as cluster, pytest.raises(Error, match="scheduler has gone"):
+        production.run(clusters.existing(cluster.scheduler_address), lambda *_: cluster.close())
 
 
 def test_a_scheduler_that_does_not_answer():
