@@ -57,7 +57,7 @@ class Model(_Table):
     @classmethod
     def _plain(cls, settings: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         config = asdict(PRESETS[info.data.get("preset", "paper")].replace(settings))
-        return {name: config[name] for name in settings}
+        return {name: config[name] for name in sorted(settings)}
 
 
 class Augmentation(_Table):

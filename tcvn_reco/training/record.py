@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import pickle
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -55,13 +54,15 @@ class State:
         """The state in `path`, which must be this job's, or a new one if there is no file."""
         if not path.exists():
             return cls(identity)
-        try:
-            fields = torch.load(path, "cpu", weights_only=True)
-            if (version := fields.pop("format_version")) > FORMAT_VERSION:
-                raise Error(f"{path} has format version {version}; it needs a newer tcvn-reco")
-            state = cls(**fields)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, OSError):
-            raise Error(f"{path} is damaged, or is not a checkpoint of tcvn train") from None
+        with path.open("rb") as file:
+            try:
+                fields = torch.load(file, "cpu", weights_only=True)
+                version = int(fields.pop("format_version"))
+                state = None if version > FORMAT_VERSION else cls(**fields)
+            except Exception:  # torch raises a dozen kinds for foreign bytes
+                raise Error(f"{path} is damaged, or is not a checkpoint of tcvn train") from None
+        if state is None:
+            raise Error(f"{path} has format version {version}; it needs a newer tcvn-reco")
         require_same(state.identity, identity, path.parent)
         return state
 

@@ -38,7 +38,7 @@ def tune(space: Space, folder: Path, say: Callable[[str], Any] = print) -> None:
     if machine.devices * machine.nodes > 1:
         raise Configuration("a trial takes one device; start a worker for each device instead")
     torch.set_num_threads(machine.threads)
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
     claim(folder, "tune", (JOURNAL, TABLE, BEST, "cache", "trials"))
     worker = _Worker(space, folder, say)
     while worker.run_trial():
@@ -157,7 +157,7 @@ class _Worker:
         return {**recalls, "cpu_seconds": summary["cpu_seconds"]}
 
     def _record(self, trial: FrozenTrial, figures: dict[str, Any]) -> None:
-        # A failure counts as the worst so far: the surrogate learns to avoid it, and keeps its scale.
+        # A failure scores as the worst so far: the surrogate avoids it, and keeps its scale.
         scores = (done.values[0] for done in self._trials(TrialState.COMPLETE))
         score = min(scores, default=0.0) if "failure" in figures else score_of(figures)
         optuna.Trial(self._study, trial._trial_id).set_user_attr("figures", figures)

@@ -119,16 +119,20 @@ class Task(lightning.LightningModule):
         rate = self.learning_rate
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = rate
+        terms = self.loss_terms(batch)
+        if not terms["loss"].isfinite():
+            raise Diverged(f"the loss is not finite at step {self.step}: lower the learning rate")
+        self.step += 1
+        return {"learning_rate": rate, **terms}
+
+    def loss_terms(self, batch: Batch) -> dict[str, Tensor]:
+        """The weighted total as "loss", and each term's value."""
         losses = {
             term: self.losses[_HEAD_OF[term]](logits, batch.labels(_HEAD_OF[term]))
             for term, logits in self(batch.maps).items()
         }
         total = torch.stack([self._weights[term] * losses[term] for term in losses]).sum()
-        if not total.isfinite():
-            raise Diverged(f"the loss is {total:g} at step {self.step}: lower the learning rate")
-        self.step += 1
-        logged = {f"{term}_loss": loss.detach() for term, loss in losses.items()}
-        return {"loss": total, "learning_rate": rate, **logged}
+        return {"loss": total, **{f"{term}_loss": loss.detach() for term, loss in losses.items()}}
 
     def on_validation_start(self) -> None:
         self._sums: dict[str, Any] = dict.fromkeys(self._weights, 0)

@@ -41,7 +41,7 @@ def test_the_description_is_a_job_with_the_defaults():
         ("model.preset: compcat", 'did you mean "compact"'),
         ("model.settings.heads: 4", "does not divide"),
         ("model.settings.max_pixel: 10", "the model takes 0 to 10"),
-        ("model.start: demo", "changes the layers"),
+        ("model.start: demo model.settings: {growth: 3}", "changes the layers"),
         ('model.start: "gone.safetensors"', "no such model file"),
         ("machine.precision: float16", "needs a GPU"),
         ("machine.devices: 17", "too small for 17 processes"),

@@ -34,8 +34,8 @@ def rate_space(files, **settings):
 
 
 def known_optimum(job, folder, say):
-    """Stands in for training. It is best at a rate of 1e-3, and diverges above 0.1."""
-    if job.optimizer.learningRate > 0.1:
+    """Stands in for training. It is best at a rate of 1e-3, and diverges above 0.01."""
+    if job.optimizer.learningRate > 0.01:
         raise Diverged("too fast")
     recall = 0.9 - 0.1 * math.log10(job.optimizer.learningRate / 1e-3) ** 2
     return {"best": {"event_recall": recall}, "cpu_seconds": 0}
