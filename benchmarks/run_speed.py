@@ -20,7 +20,7 @@ TransformerCVN.from_preset("paper").save(sys.argv[1])
 
 # The default job's reading, scoring and writing, with no framework, FHiCL or command line.
 BARE_LOOP = """
-from tcvn_reco.cli._startup import tune_process
+from tcvn_reco.startup import tune_process
 tune_process()
 import sys
 import numpy as np

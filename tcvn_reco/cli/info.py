@@ -88,6 +88,7 @@ def _source(process: Mapping[str, Any]) -> dict[str, Any]:
 def _inputs(inputs: list[dict[str, Any]]) -> dict[str, str]:
     shown = {
         each["path"]: f"{each['read']} of {each['records']} slices read"
+        + (f", {each['skipped']} skipped after an exception" if each.get("skipped") else "")
         for each in inputs[:_MOST_INPUTS]
     }
     more = len(inputs) - _MOST_INPUTS

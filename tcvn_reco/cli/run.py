@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tcvn_reco.cli._startup import tune_process
 from tcvn_reco.errors import Error
+from tcvn_reco.startup import tune_process
 
 if TYPE_CHECKING:
     from tcvn_reco.framework import Job

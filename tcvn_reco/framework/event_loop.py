@@ -78,5 +78,6 @@ class EventLoop:
         self._schedule.tally_modules(round_)
         round_.store.pieces.clear()  # a field that is a function may hold on to its chunk
         part.done += round_.stop
+        part.skipped += round_.stop - int(round_.alive.sum())
         if round_.failure:
             raise round_.failure

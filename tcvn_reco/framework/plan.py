@@ -22,6 +22,8 @@ class Part:
     start: int
     stop: int
     done: int = 0
+    skipped: int = 0
+    """Those of the records done that were dropped after an exception."""
 
     def __post_init__(self) -> None:
         self.stamp = stamp_of(self.input.path)

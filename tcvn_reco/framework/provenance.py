@@ -59,10 +59,7 @@ class Process:
             "name": self.name,
             "fingerprint": self.fingerprint,
             "versions": _versions(),
-            "inputs": [
-                {**part.stamp, "records": len(part.input), "first": part.start, "read": part.done}
-                for part in parts
-            ],
+            "inputs": list(map(_describe_input, parts)),
             "stopped": stopped,
             "trigger_paths": self._paths,
             "modules": self._modules,
@@ -77,6 +74,11 @@ class Process:
         last = provenance["history"][-1]
         inputs = [{key: each.get(key) for key in stamp} for each in last["inputs"]]
         return last["fingerprint"] == self.fingerprint and inputs == [stamp]
+
+
+def _describe_input(part: Part) -> dict[str, Any]:
+    extent = {"records": len(part.input), "first": part.start, "read": part.done}
+    return part.stamp | extent | {"skipped": part.skipped}
 
 
 def _earlier(parts: Sequence[Part]) -> list[dict[str, Any]]:

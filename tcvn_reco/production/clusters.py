@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
+from tcvn_reco import startup
 from tcvn_reco.errors import Error, require_extra
 
 if TYPE_CHECKING:
@@ -18,8 +19,16 @@ Connect = Callable[[int], AbstractContextManager["Client"]]
 LOOPBACK = "127.0.0.1"
 
 _LOCAL_SETTINGS = {
+    # Dask's housekeeping is made for dashboards and shared data, and takes the workers' cores.
     "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.admin.system-monitor.interval": "1m",
+    "distributed.admin.tick.interval": "1m",
+    "distributed.admin.tick.cycle": "2m",
     "distributed.admin.tick.limit": "1h",
+    # No file waits behind another while a worker is idle.
+    "distributed.scheduler.worker-saturation": 1.0,
+    "distributed.scheduler.work-stealing-interval": "200ms",
     # Dask's default hands freed memory straight back, and every chunk would fault it in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
@@ -43,6 +52,7 @@ def local(workers: int) -> Connect:
                 dashboard_address=None,
                 scheduler_kwargs=without_dashboard(),
                 memory_limit=None,
+                preload=[startup.__name__],
                 silence_logs=logging.CRITICAL,
             ) as cluster,
             Client(cluster, set_as_default=False) as client,

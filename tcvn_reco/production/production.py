@@ -80,7 +80,9 @@ class Production:
     ) -> Generator[Result, None, None]:
         task = Task.of(self._job)
         if connect is None or not self.todo:
-            yield from map(task, self.todo)
+            for result in map(task, self.todo):
+                result.report.cpu = 0  # it is this process's, which our own report measures
+                yield result
         else:
             from tcvn_reco.production.dispatch import dispatch
 

@@ -75,6 +75,7 @@ def test_skip_event_drops_only_that_record(category):
     assert read("out.root", "n_value") == [e for e in range(ENTRIES) if e not in (0, 13)]
     assert "skipped after an exception = 2" in output and "entry 13 of" in output
     assert pot_of("out.root") == 3e20
+    assert "24 of 24 slices read, 2 skipped" in tcvn("info out.root")
 
 
 def test_many_skipped_records_do_not_hide_the_note_on_exposure():

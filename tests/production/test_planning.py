@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,9 @@ from support import files
 from support.jobs import default_job, listing, numbers_job, read, tcvn, write_other_model
 
 from tcvn_reco import errors
+from tcvn_reco.framework import Job
+from tcvn_reco.modelfile import DEMO
+from tcvn_reco.production import Production
 
 RESUME = "run --model demo a.root b.root -o out/%ifn --resume"
 
@@ -83,13 +87,17 @@ def test_resume_skips_only_what_matches(change, options, redone):
 
 
 def test_resume_notices_other_weights_under_the_same_name():
-    from tcvn_reco.modelfile import DEMO
-
     shutil.copy(DEMO, "model")
     job = default_job("physics.producers.tcvn.model: model")
     tcvn("run a.root --resume", job=job)
     write_other_model("model")
     assert "files done = 1\n" in tcvn("run a.root --resume", job=job)
+
+
+def test_cpu_time_in_one_process_is_counted_once():
+    before = time.process_time()
+    report = Production(Job("tcvn_reco.fcl", model="demo", inputs=["a.root", "b.root"])).run()
+    assert 0 < report.cpu <= time.process_time() - before
 
 
 def test_names_with_run_numbers():
