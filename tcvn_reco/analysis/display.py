@@ -46,18 +46,13 @@ _CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False}
 
 
 def display(
-    file: File,
-    which: int | str,
-    model: ModelSource | Classifier | None = None,
-    *,
-    geometry: GeometrySource | None = None,
-    tree: str | None = None,
-    branches: Mapping[str, str] | None = None,
+    file: File, which: int | str, model: ModelSource | Classifier | None = None, **options: Any
 ) -> Figure:
-    """Draw the slice with this entry, or this `run:subrun:event:slice`. A notebook shows it."""
-    return draw_slice(
-        read_slice(file, which, model, geometry=geometry, tree=tree, branches=branches)
-    )
+    """Draw the slice with this entry, or this `run:subrun:event:slice`. A notebook shows it.
+
+    `options` are those of `read_slice`.
+    """
+    return draw_slice(read_slice(file, which, model, **options))
 
 
 def read_slice(
