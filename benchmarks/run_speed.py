@@ -98,11 +98,11 @@ def main(scratch: Path) -> None:
     at_start = start.cpu_seconds - bare_start.cpu_seconds
     modules = module_seconds(default)
     in_loop = loop_seconds(default) - sum(modules.values()) + modules["source"]
-    print(
-        f"The framework adds {1000 * at_start:.0f} ms at start-up and {1000 * in_loop:.0f} ms in "
-        f"the loop: {(at_start + in_loop) / default.seconds:.1%} of `demo` on 10,000 slices, "
-        f"{(at_start + in_loop) / one.seconds:.1%} of `paper`"
-    )
+    print("\n| The framework's share | ms | Of `demo` on 10,000 slices | Of `paper` |")
+    print("|---|---|---|---|")
+    for name, seconds in (("In the loop", in_loop), ("At start-up", at_start)):
+        shares = " | ".join(f"{seconds / job.seconds:.1%}" for job in (default, one))
+        print(f"| {name} | {1000 * seconds:.0f} | {shares} |")
 
 
 if __name__ == "__main__":
