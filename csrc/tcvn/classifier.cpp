@@ -212,4 +212,19 @@ Scores Classifier::predict(const SliceBatch& batch, bool embeddings) const {
   return scores;
 }
 
+Scores Classifier::predict(const std::vector<float>& maps, bool embeddings) const {
+  const int64_t size = maps.size(), area = map_shape().pixels();
+  require(size > 0 && size % area == 0, "wrong length: expected 1 + prongs maps of ", area,
+          " values each, got ", size, " values");
+  SliceBatch batch;
+  batch.append_dense(maps.data(), size / area, map_shape());
+  return predict(batch, embeddings);
+}
+
+Scores Classifier::predict(const Slice& slice, bool embeddings) const {
+  SliceBatch batch;
+  append_maps(slice, map_shape(), batch);
+  return predict(batch, embeddings);
+}
+
 }  // namespace tcvn

@@ -9,6 +9,7 @@
 
 #include "tcvn/error.h"
 #include "tcvn/maps.h"
+#include "tcvn/pixel_mapper.h"
 
 namespace tcvn {
 
@@ -57,6 +58,10 @@ class Classifier {
 
   // Scores every map given, blank ones too. Throws InputError.
   Scores predict(const SliceBatch& batch, bool embeddings = false) const;
+  // One slice, from the pixel values of its map followed by those of its prongs' maps.
+  Scores predict(const std::vector<float>& maps, bool embeddings = false) const;
+  // One slice, from its hits and prongs, by the rule of `append_maps`.
+  Scores predict(const Slice& slice, bool embeddings = false) const;
   // Throws what `predict` would, without running the network.
   void check(const SliceBatch& batch) const;
 

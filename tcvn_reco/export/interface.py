@@ -60,7 +60,7 @@ class Interface(nn.Module):
             raise ValueError("offsets and pixels must be integers")
         if len(offsets) < 2:
             raise ValueError("every slice needs its own map, so at least 2 offsets")
-        return _named(self.scorer.sparse(offsets.long(), pixels.long(), values.detach().float()))
+        return _named(self.scorer.sparse(offsets.long(), pixels.long(), values.float()))
 
     def _maps(self, x: Tensor) -> Tensor:
         """A row for each map. A shape that only has the right size would scramble the pixels."""
@@ -74,7 +74,7 @@ class Interface(nn.Module):
                 f"wrong length or shape: expected 1 + prongs maps of {self.map_shape}, which is "
                 f"{self.area} values each, flat or shaped; got {x.shape}"
             )
-        return x.detach().float().reshape(-1, self.area)
+        return x.float().reshape(-1, self.area)
 
 
 def _named(tables: Tables) -> dict[str, Tensor]:

@@ -17,7 +17,7 @@ from tcvn_reco.maps import MAX_PIXELS, SliceBatch, SparseMaps
 from tcvn_reco.modelfile import ModelFile
 
 _SCHEMA = (
-    "(Tensor model, str precision, Tensor values, Tensor? offsets, Tensor? pixels)"
+    "(Tensor model, str precision, Tensor values, Tensor? offsets, Tensor? pixels, str note='')"
     " -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"
 )
 
@@ -38,12 +38,17 @@ class NativeScorer(nn.Module):
         return self._score(values, offsets, pixels)
 
     def _score(self, values: Tensor, offsets: Tensor | None, pixels: Tensor | None) -> Tables:
-        # This file needs libtcvn_torch (tcvn-reco, docs/cpp.md). In C++, link tcvn::torch and call
-        # tcvn::register_operators() before loading. In Python, first `import tcvn_reco.export`.
-        return torch.ops.tcvn.score(self.model, self.precision, values, offsets, pixels)
+        # The operator ignores its last argument. A libtorch that lacks the operator quotes this
+        # call in its error, and with it any string of up to 33 characters.
+        return torch.ops.tcvn.score(
+            self.model,
+            self.precision,
+            values,
+            offsets,
+            pixels,
+            "link libtcvn_torch (docs/cpp.md)",
+        )
 
-
-# The comment above is what libtorch quotes when it does not know the operator.
 
 _engines: weakref.WeakKeyDictionary[Any, dict[Any, _core.Engine]] = weakref.WeakKeyDictionary()
 
@@ -58,11 +63,16 @@ def _engine_of(model: Tensor, precision: str) -> _core.Engine:
 
 
 def _score(
-    model: Tensor, precision: str, values: Tensor, offsets: Tensor | None, pixels: Tensor | None
+    model: Tensor,
+    precision: str,
+    values: Tensor,
+    offsets: Tensor | None,
+    pixels: Tensor | None,
+    note: str = "",
 ) -> tuple[Tensor, ...]:
     engine = _engine_of(model, precision)
     if offsets is None or pixels is None:
-        tables = engine.predict_dense([values.numpy()], True)
+        tables = engine.predict_dense([values.numpy(force=True)], True)
     else:
         tables = engine.predict_sparse(_one_slice(offsets, pixels, values), True)
     return tuple(map(torch.from_numpy, tables))
@@ -70,12 +80,12 @@ def _score(
 
 def _one_slice(offsets: Tensor, pixels: Tensor, values: Tensor) -> SliceBatch:
     # The engine checks the pixels against the model's own shape.
-    maps = SparseMaps((1, 1, MAX_PIXELS), offsets.numpy(), pixels.numpy(), values.numpy())
+    maps = SparseMaps((1, 1, MAX_PIXELS), offsets.numpy(), pixels.numpy(), values.numpy(force=True))
     return SliceBatch(maps.take(slice(1)), maps.take(slice(1, None)), np.array([len(maps) - 1]))
 
 
 def _shapes(
-    model: Tensor, precision: str, values: Tensor, offsets: Tensor | None, pixels: Tensor | None
+    model: Tensor, precision: str, values: Tensor, offsets: Tensor | None, *_: object
 ) -> tuple[Tensor, ...]:
     """For `torch.export`. The widths are in the model's bytes, which it cannot see."""
     prongs = values.size(0) - 1 if offsets is None else offsets.size(0) - 2

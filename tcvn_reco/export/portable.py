@@ -64,7 +64,7 @@ class PortableScorer(nn.Module):
     @torch.jit.export
     def sparse(self, offsets: Tensor, pixels: Tensor, values: Tensor) -> Tables:
         sizes = offsets.diff()
-        ascending = int(offsets.min()) == 0 and int(sizes.min()) >= 0
+        ascending = int(offsets[0]) == 0 and int(sizes.min()) >= 0
         if not ascending or int(offsets[-1]) != len(pixels):
             raise ValueError("the offsets must ascend from 0 to the number of pixels and values")
         owners = torch.repeat_interleave(sizes)
@@ -90,7 +90,7 @@ class PortableScorer(nn.Module):
                 f"values from 0 to {self.max_pixel_text}"
             )
         tables = self.network(sizes, pixels, values)
-        if math.isnan(float(tables[1].sum()) + float(tables[2].sum())):
+        if bool((tables[1].sum() + tables[2].sum()).isnan()):
             raise ValueError(
                 "the network overflowed: the pixel values are far larger than this model can take"
             )

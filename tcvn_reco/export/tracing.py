@@ -35,18 +35,16 @@ def freeze(module: torch.jit.ScriptModule, keep: Sequence[str] = ()) -> torch.ji
     """Make the weights constants. Only `forward` and the methods and attributes to `keep` stay."""
     # Torch would fold a norm into a linear layer even if others read that layer's output.
     frozen = torch.jit.freeze(module.eval(), list(keep), optimize_numerics=False)
-    for name in frozen._c._method_names():
-        graph = frozen._c._get_method(name).graph
-        _prevent_fusion(graph, graph.block())
+    _prevent_fusion(frozen.graph, frozen.graph.block())
     return frozen
 
 
 def _prevent_fusion(graph: Any, block: Any) -> None:
-    """Leave the JIT optimiser nothing to compile.
+    """Leave the JIT optimiser nothing to compile, for hosts that do not turn it off.
 
-    It fuses neighbouring operators for the sizes that it has seen, and stalls a call to compile
-    them again for others; sparse sizes never settle. It moves no operator past one that depends
-    on global state, though, so the cheapest of those follows each.
+    In a libtorch built with LLVM it fuses neighbouring operators for the sizes that it has seen,
+    and stalls a call to compile them again for others; sparse sizes never settle. It moves no
+    operator past one that reads global state, though, so the cheapest of those follows each.
     """
     for node in list(block.nodes()):
         for inner in node.blocks():

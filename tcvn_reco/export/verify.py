@@ -49,7 +49,9 @@ def _slices(info: ModelInfo) -> Iterator[NDArray[np.float32]]:
     largest = 100 if info.max_pixel is None else min(100, info.max_pixel)
     for hits in _HITS:
         maps = np.zeros((len(hits), views, rows, columns), np.float32)
-        for image, count in zip(maps.reshape(-1, rows, columns), np.repeat(hits, views), strict=True):
+        for image, count in zip(
+            maps.reshape(-1, rows, columns), np.repeat(hits, views), strict=True
+        ):
             row = random.integers(rows) + random.integers(0, 2, count).cumsum()
             column = random.integers(columns) + random.integers(-1, 2, count).cumsum()
             image[row % rows, column % columns] = random.uniform(0, largest, count)

@@ -1,0 +1,7 @@
+# Defines tcvn::tcvn, and tcvn::torch, the component "torch", if it was built.
+include("${CMAKE_CURRENT_LIST_DIR}/tcvnTargets.cmake")
+
+if("torch" IN_LIST tcvn_FIND_COMPONENTS AND tcvn_FIND_REQUIRED_torch AND NOT TARGET tcvn::torch)
+  set(tcvn_FOUND FALSE)
+  set(tcvn_NOT_FOUND_MESSAGE "tcvn was built without libtorch; build it with -DLIBTORCH=FOLDER")
+endif()
