@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from workloads import Work, race, sample_slices, split
+from workloads import Work, race, split
 
 from tcvn_reco import export
 from tcvn_reco.export.tracing import freeze, quietly, trace
