@@ -77,18 +77,19 @@ def training(model: TransformerCVN, slices: SliceBatch) -> dict[str, Work]:
     }
 
 
-def jobs(path: Path) -> dict[str, Work]:
-    """`tcvn run` on the example file, repeated."""
-    source = path.with_name("in.root")
-    with uproot.open(io.EXAMPLE_FILE) as example, uproot.recreate(source) as file:
-        tree = example["slices"]
-        counters = {b.name: b.count_branch.name for b in tree.branches if b.count_branch}
-        columns = tree.arrays(filter_name=lambda name: name not in counters.values(), how=dict)
-        rows = np.arange(JOB_SLICES) % tree.num_entries
-        columns = {name: ak.to_packed(column[rows]) for name, column in columns.items()}
+def write_repeated_example(path: Path) -> None:
+    with uproot.open(io.EXAMPLE_FILE) as example, uproot.recreate(path) as file:
+        records = example["slices"].arrays(filter_name="/^(?!nhit|nprong|nassn)/", how="zip")
+        records = ak.to_packed(records[np.arange(JOB_SLICES) % len(records)])
+        columns = {name: records[name] for name in records.fields}
         file.compression = example.file.compression
-        types = {name: column.type.content for name, column in columns.items()}
-        file.mktree("slices", types, counter_name=counters.get).extend(columns)
+        file.mktree("slices", {name: column.type for name, column in columns.items()})
+        file["slices"].extend(columns)
+
+
+def jobs(path: Path) -> dict[str, Work]:
+    source = path.with_name("in.root")
+    write_repeated_example(source)
     command = [sys.executable, "-m", "tcvn_reco", "run", "--model", path, "-s", source]
 
     def run(precision: str) -> None:
