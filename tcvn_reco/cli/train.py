@@ -83,4 +83,4 @@ def command(output: Path | None, print_description: bool, **options: Any) -> Non
 
     from tcvn_reco.training.run import train
 
-    train(job, output, click.echo)
+    train(job, output)

@@ -27,4 +27,4 @@ def command(output: Path, **options: Any) -> None:
 
     from tcvn_reco.training.search import tune
 
-    tune(space, output, click.echo)
+    tune(space, output)

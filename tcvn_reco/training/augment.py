@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -63,7 +65,7 @@ class _Change:
     def noise(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Hits anywhere in the slices' maps, as positions in the flattened batch and values."""
         hits = self._random.poisson(self._settings.noiseHits * self._count)
-        places = self._random.integers(max(1, self._count * np.prod(self._shape)), size=hits)
+        places = self._random.integers(max(1, self._count * math.prod(self._shape)), size=hits)
         return places, self._random.gamma(4, self._settings.noiseValue / 4, hits)
 
     def apply(

@@ -116,13 +116,13 @@ class Machine(_Table):
 
 class Training(_Table):
     seed: int = Field(0, ge=0, lt=2**63)
-    data: Data = Data()
-    model: Model = Model()
-    augment: Augmentation = Augmentation()
-    loss: Loss = Loss()
-    optimizer: Optimizer = Optimizer()
-    schedule: Schedule = Schedule()
-    machine: Machine = Machine()
+    data: Data = Field(default_factory=Data.model_construct)
+    model: Model = Field(default_factory=Model.model_construct)
+    augment: Augmentation = Field(default_factory=Augmentation.model_construct)
+    loss: Loss = Field(default_factory=Loss.model_construct)
+    optimizer: Optimizer = Field(default_factory=Optimizer.model_construct)
+    schedule: Schedule = Field(default_factory=Schedule.model_construct)
+    machine: Machine = Field(default_factory=Machine.model_construct)
 
     def recipe(self) -> dict[str, Any]:
         """What decides the result, apart from the files' contents. It holds no path."""

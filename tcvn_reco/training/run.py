@@ -39,7 +39,12 @@ class Stopped(Error):
     exit_code = 143
 
 
-def train(job: Training, folder: Path, say: Callable[[str], Any] = print) -> dict[str, Any]:
+def announce(text: str) -> None:
+    """`print` keeps clear of the progress bar, and a batch job's log needs the flush."""
+    print(text, flush=True)
+
+
+def train(job: Training, folder: Path, say: Callable[[str], Any] = announce) -> dict[str, Any]:
     """Run the job in `folder`, or finish the run that is there. Returns the summary."""
     check_machine(job.machine)
     torch.set_num_threads(job.machine.threads)
@@ -97,7 +102,7 @@ def _fit(trainer: lightning.Trainer, task: Task, folder: Path) -> None:
     done = task.step // task.batches.steps_per_pass
     if done < task.job.schedule.passes:
         trainer.fit_loop.max_epochs = task.job.schedule.passes
-        epochs = trainer.fit_loop.epoch_progress.current
+        epochs: Any = trainer.fit_loop.epoch_progress.current  # so that the bar counts passes
         epochs.completed = epochs.processed = done
         try:
             trainer.fit(task)

@@ -22,7 +22,7 @@ from tcvn_reco.framework.errors import Configuration
 from tcvn_reco.training.folders import claim, require_same, write_table, write_text
 from tcvn_reco.training.inputs import Inputs
 from tcvn_reco.training.record import score_of
-from tcvn_reco.training.run import check_machine, train
+from tcvn_reco.training.run import announce, check_machine, train
 from tcvn_reco.training.space import Space
 from tcvn_reco.training.stream import Purpose, generator
 from tcvn_reco.training.task import Diverged
@@ -31,7 +31,7 @@ FORMAT_VERSION = 1
 JOURNAL, TABLE, BEST = "study.journal", "trials.csv", "best.fcl"
 
 
-def tune(space: Space, folder: Path, say: Callable[[str], Any] = print) -> None:
+def tune(space: Space, folder: Path, say: Callable[[str], Any] = announce) -> None:
     """Run trials until the study in `folder` has enough, and write its best job."""
     machine = space.base.machine
     check_machine(machine)
@@ -142,7 +142,7 @@ class _Worker:
 
     def _train(self, trial: FrozenTrial) -> dict[str, Any]:
         space = self._space
-        short = {
+        short: dict[str, Any] = {
             "schedule.passes": space.search.passes,
             "schedule.slicesPerPass": space.search.slicesPerPass,
             "data.test": [],

@@ -41,7 +41,7 @@ def test_sigterm_saves_the_step_and_the_run_resumes(files, unbroken, tmp_path, m
         with pytest.raises(Stopped, match=f"stopped at step {step};"):
             run(files, tmp_path)
         assert torch.load(tmp_path / "checkpoint.pt")["step"] == step
-    run(files, tmp_path, {"machine.checkpointSeconds": 1})
+    run(files, tmp_path, {"machine.loaders": int(stops == [3])})
     assert_same_run(tmp_path, unbroken)
 
 
