@@ -26,7 +26,7 @@ from tcvn_reco.model import MapTensors, TransformerCVN
 from tcvn_reco.sparse import use_portable
 
 # A larger batch is split, since its features would not stay in cache.
-SLICES_AT_ONCE = 64
+SLICES_AT_ONCE = 128
 
 
 def one_slice(model: TransformerCVN, slices: SliceBatch) -> Work:
@@ -51,7 +51,7 @@ def batches(model: TransformerCVN, slices: SliceBatch, size: int = 256) -> Work:
     """Frozen CNNs, then the encoder. A call gives the logits of `size` slices and their prongs."""
     model = copy.deepcopy(model).eval()
     with quietly():
-        embed = freeze(trace(_Embed(model), MapTensors.of(slices.take(slice(2)))))
+        embed = freeze(trace(_Embed(model), MapTensors.of(slices.take(slice(SLICES_AT_ONCE)))))
 
     @torch.inference_mode()
     def score(parts: list[MapTensors]) -> tuple[Tensor, Tensor]:

@@ -3,7 +3,7 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/from_blob.h>
-#include <torch/csrc/jit/python/update_graph_executor_opt.h>
+#include <torch/csrc/jit/runtime/graph_executor.h>
 #include <torch/csrc/jit/serialization/import.h>
 
 #include <string>
@@ -18,9 +18,8 @@ class ExportedModel {
 
   // The event's scores, then each prong's.
   std::vector<float> operator()(std::vector<float>& maps) {
-    // Both settings belong to the calling thread.
     const c10::InferenceMode no_gradients;
-    torch::jit::setGraphExecutorOptimize(false);
+    const torch::jit::GraphOptimizerEnabledGuard no_optimiser(false);
 
     const at::Tensor x = at::from_blob(maps.data(), {static_cast<int64_t>(maps.size())});
     const auto result = module_.forward({x}).toTuple();

@@ -51,7 +51,7 @@ def export(
         )
         module = freeze(torch.jit.script(Interface(scorer, file.info)), PUBLIC)
         metadata = json.dumps(_describe(file.info, native, precision))
-        # Through memory, since torch reports a full disk by aborting.
+        # Through memory, so that a full disk is an ordinary OSError.
         contents = io.BytesIO()
         torch.jit.save(module, contents, {_METADATA: metadata})
         temporary.write_bytes(contents.getbuffer())

@@ -46,7 +46,7 @@ class PortableScorer(nn.Module):
         cap = uncapped if config.max_pixel is None else min(config.max_pixel, uncapped)
         self.max_pixel = torch.tensor(cap, dtype=torch.float32).item()
         self.max_pixel_text = f"{cap:g}"
-        # No branch depends on the data, so any input gives the same trace.
+        # A tiny input makes the layers choose the branches that suit single slices.
         example = torch.ones(3, dtype=torch.int64), torch.zeros(3, dtype=torch.int64), torch.ones(3)
         self.network = trace(_OneSlice(model), example)
 

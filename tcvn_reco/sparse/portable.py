@@ -1,8 +1,10 @@
 """The sparse operations on stock torch operators: any device, any float type, any order of
-gradient. No branch depends on the data, so a trace of them holds for every input.
+gradient. The data only choose between equivalent branches, so a trace holds for every input.
 """
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -12,8 +14,9 @@ from tcvn_reco.sparse.statistics import Normalisation
 from tcvn_reco.sparse.tensor import AXIS, Sites, make_keys
 from tcvn_reco.sparse.window import Window
 
-# With fewer input channels, multiplying by zeros costs less than leaving them out.
+# With fewer input channels or sites, multiplying by zeros costs less than leaving them out.
 _WIDE = 16
+_MANY = 128
 
 
 def _coarsen(sites: Sites, window: Window) -> tuple[Sites, Tensor]:
@@ -77,11 +80,13 @@ def _bags(sites: Sites, window: Window) -> tuple[Tensor, Tensor]:
     return torch.add(tap, inputs, alpha=window.taps), torch.searchsorted(outputs, every)
 
 
-def _by_tap(sites: Sites, window: Window, transposed: bool) -> tuple[Tensor, Tensor, list[int]]:
+def _by_tap(
+    sites: Sites, window: Window, transposed: bool
+) -> tuple[Tensor, Tensor, Sequence[Tensor]]:
     """The rows to read and to write, tap after tap, and how many each tap has."""
     source, target, tap = _directed(sites, window, transposed)
     order = tap.argsort(stable=True)
-    return source[order], target[order], tap.bincount(minlength=window.taps).tolist()
+    return source[order], target[order], tap.bincount(minlength=window.taps).unbind()
 
 
 def convolve(
@@ -96,9 +101,8 @@ def convolve(
     inputs, outputs = (int(extent) for extent in weight.shape[2:])
     if window.pointwise:
         out = features.mm(weight.view(inputs, outputs))
-    elif inputs >= _WIDE and features.is_cpu and not torch.jit.is_tracing():
-        # A product for each tap skips the absent neighbours, but takes many more operators:
-        # too many for a GPU, or for the single slices that traces are for.
+    elif inputs >= _WIDE and features.is_cpu and features.size(0) >= _MANY:
+        # A product for each tap skips the absent neighbours. For a GPU it is too many launches.
         source, target, counts = sites.cached(_by_tap, window, transposed)
         parts = features.index_select(0, source).split(counts)
         products = torch.cat([*map(torch.mm, parts, weight.reshape(-1, inputs, outputs))])

@@ -13,9 +13,12 @@ import zlib
 
 import numpy as np
 import pytest
+import torch
 from support.hosts import CURRENT_LIBTORCH, REPOSITORY, Host, HostError, build_hosts, cmake
 from support.models import example_slices, random_slice
 
+from tcvn_reco.export import load
+from tcvn_reco.export.tracing import quietly
 from tcvn_reco.pixelmap import make_maps
 
 # Each host with the kind of file that it reads. The "dune" ones set nothing up.
@@ -121,6 +124,32 @@ def test_real_dune_events(start, name, version, test_data):
 def test_bad_input_throws(start, name, version, maps, message):
     with start(name, version) as host, pytest.raises(HostError, match=message):
         host(maps)
+
+
+class OtherMethods(torch.nn.Module):
+    """Lets a host that only calls `forward` reach them."""
+
+    def __init__(self, module):
+        super().__init__()
+        self.module = module
+
+    def forward(self, x):
+        filled = x.nonzero().view(-1)
+        offsets = torch.searchsorted(filled, torch.arange(0, len(x) + 1, 16000))
+        sparse = self.module.predict_sparse(offsets, filled % 16000, x[filled])
+        return self.module.predict(x)["event_fine"], sparse["prongs_coarse"]
+
+
+@hosts("portable", "native")
+def test_the_other_methods(installed, exported, tmp_path, name, version):
+    file = exported("tiny", name)
+    with quietly():
+        torch.jit.script(OtherMethods(load(file.path))).save(tmp_path / "wrapped")
+    with Host(installed(version) / "bin" / f"{name}_host", tmp_path / "wrapped") as host:
+        for maps in varied_slices():
+            expected = file.classifier.predict(maps)
+            flat = np.concatenate([expected.event_fine, expected.prongs_coarse.ravel()])
+            np.testing.assert_allclose(host(maps), flat, rtol=0, atol=1e-4)
 
 
 @hosts("portable")
