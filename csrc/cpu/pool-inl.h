@@ -31,7 +31,7 @@ void pool_max(ConstMatrix in, const Rulebook& rules, Matrix out) {
   for_each_pair(rules, [=](int32_t from, int32_t to) {
     const float* x = in[from];
     float* y = out[to];
-    for (int64_t c = 0; c < in.columns; ++c) y[c] = (x[c] > y[c]) | (x[c] != x[c]) ? x[c] : y[c];
+    for (int64_t c = 0; c < in.columns; ++c) y[c] = ((x[c] > y[c]) | (x[c] != x[c])) ? x[c] : y[c];
   });
 }
 
