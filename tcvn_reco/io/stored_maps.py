@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
-from tcvn_reco.maps import NOVA_SHAPE, MapShape, SparseMaps, offsets_of
+from tcvn_reco.maps import NOVA_SHAPE, MapShape, SparseMaps, items_of, offsets_of
 
 NOVA_PIXELS = math.prod(NOVA_SHAPE)
 
@@ -28,15 +28,13 @@ def shape_of(name: str, stored: tuple[int, ...]) -> MapShape:
     raise InputError(cause)
 
 
-def sparsify(name: str, rows: NDArray, shape: MapShape) -> SparseMaps:
-    maps = SparseMaps.from_dense(rows.reshape(-1, *shape))
-    check_pixels(name, maps.values)
-    return maps
+def sparsify(rows: NDArray, shape: MapShape) -> SparseMaps:
+    return SparseMaps.from_dense(rows.reshape(-1, *shape))
 
 
 def check_pixels(name: str, values: NDArray) -> None:
-    bad = ~np.isfinite(values) | (values < 0)
-    if bad.any():
+    if values.size and not (values.min() >= 0 and np.isfinite(values.max())):
+        bad = ~np.isfinite(values) | (values < 0)
         raise InputError(f"{name} holds the pixel value {values[bad][0]}")
 
 
@@ -50,23 +48,36 @@ def with_blanks(maps: SparseMaps, present: NDArray[np.bool_]) -> SparseMaps:
 def from_pixels(
     name: str,
     maps: NDArray[np.int64],
-    positions: NDArray[np.int64],
+    places: NDArray[np.integer],
     values: NDArray,
     count: int,
     shape: MapShape,
 ) -> SparseMaps:
-    """From pixels in any order, each with its map and its position in it. Repeats add up."""
-    area = math.prod(shape)
+    """From rows in any order, each with its map and its place in it. Repeats add up.
+
+    `values` has a column for each view, or just one if places run on from view to view.
+    """
+    views = values.shape[1]
+    area = math.prod(shape) // views
     check_pixels(name, values)
-    if len(outside := positions[(positions < 0) | (positions >= area)]):
-        raise InputError(f"{name} has a pixel at position {outside[0]}, in maps of {area}")
-    keys = maps * area + positions
-    order = np.argsort(keys, kind="stable")  # merges runs, and files are nearly sorted
-    keys, sums = keys[order], values[order].astype(np.float32)
-    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-    if len(firsts) < len(keys):
-        keys, sums = keys[firsts], np.add.reduceat(sums, firsts)
-    if not sums.all():
-        keys, sums = keys[sums != 0], sums[sums != 0]
-    offsets = np.searchsorted(keys, np.arange(count + 1) * area)
-    return SparseMaps(shape, offsets, (keys % area).astype(np.int32), sums)
+    if len(places) and not 0 <= places.min() <= places.max() < area:
+        outside = places[(places < 0) | (places >= area)][0]
+        raise InputError(f"{name} has a pixel at position {outside}, in maps of {area}")
+    places, values = places.astype(np.int32, copy=False), values.astype(np.float32, copy=False)
+    keys = maps * area
+    keys += places
+    if not (keys[1:] > keys[:-1]).all():
+        order = np.argsort(keys, kind="stable")
+        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        values, order = np.add.reduceat(values[order], firsts), order[firsts]
+        keys, places = keys[order], places[order]
+
+    # View after view, each map's pixels are now one run. The runs only need to be interleaved.
+    view = np.arange(views)[:, None]
+    pixels, values = (places + (view * area).astype(np.int32)).ravel(), values.T.ravel()
+    filled = np.flatnonzero(values != 0)
+    first_rows = np.searchsorted(keys, np.arange(count) * area)
+    runs = np.append(np.searchsorted(filled, view * len(keys) + first_rows), len(filled))
+    filled = filled.take(items_of(runs, (view * count + np.arange(count)).T.ravel()))
+    offsets = offsets_of(np.diff(runs).reshape(views, count).sum(axis=0))
+    return SparseMaps(shape, offsets, pixels.take(filled), values.take(filled))

@@ -128,9 +128,9 @@ def test_a_shuffled_table_is_decompressed_once(tmp_path, monkeypatch):
     path = files.write(tmp_path, "prod5.h5", 0, 300)
     decoded, sparsify = [], stored_maps.sparsify
 
-    def counting(name, rows, shape):
+    def counting(rows, shape):
         decoded.append(len(rows))
-        return sparsify(name, rows, shape)
+        return sparsify(rows, shape)
 
     monkeypatch.setattr(stored_maps, "sparsify", counting)
     with open_reader(path) as reader:
@@ -365,3 +365,27 @@ def test_real_nova_maps_are_read_as_they_are(test_data, tmp_path):
         chosen = reader.read().select()
     assert_array_equal(chosen.batch.slices.to_dense().reshape(26, -1), real["cvnmap"])
     assert set(chosen.slice_status) == {Status.SCORED_WITHOUT_PRONGS}
+
+
+@given(st.data(), st.booleans())
+def test_listed_pixels_add_up_as_in_a_dense_map(data, in_order):
+    shape = views, _, _ = 3, 2, 2
+    pixel = st.tuples(st.integers(0, 3), st.integers(0, 3), *[st.sampled_from([0, 0, 7])] * views)
+    rows = data.draw(st.lists(pixel, unique_by=(lambda row: row[:2]) if in_order else None))
+    table = np.array(sorted(rows) if in_order else rows, int).reshape(-1, 2 + views)
+    expected = np.zeros((4, views, 4))
+    for owner, place, *values in table:
+        expected[owner, :, place] += values
+    found = stored_maps.from_pixels("pixels", table[:, 0], table[:, 1], table[:, 2:], 4, shape)
+    owners, pixels = np.nonzero(expected.reshape(4, -1))
+    assert_array_equal(found.sizes, np.bincount(owners, minlength=4))
+    assert_array_equal(found.pixels, pixels)
+    assert_array_equal(found.values, expected[expected != 0])
+
+
+def test_added_columns_are_whole_however_often_they_are_flushed(tmp_path, monkeypatch):
+    path = files.write(tmp_path, "prod5.h5")
+    files.copy(tmp_path / "once.h5", [path])
+    monkeypatch.setattr("tcvn_reco.io.hdf5.writer._PENDING_BYTES", 1)
+    files.copy(tmp_path / "often.h5", [path])
+    np.testing.assert_equal(datasets(tmp_path / "often.h5"), datasets(tmp_path / "once.h5"))

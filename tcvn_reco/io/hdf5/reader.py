@@ -129,7 +129,7 @@ class Hdf5Reader(Reader):
     def _has_column(self, own_name: str) -> bool:
         return is_dataset(self.file, own_name)
 
-    def _take(self, name: str, rows: NDArray[np.int64]) -> NDArray:
+    def _take(self, name: str, rows: NDArray[np.int64] | Ranges) -> NDArray:
         if name not in self.cache:
             self.cache[name] = Rows(self.file[name])
         return self.cache[name].take(rows)
@@ -143,9 +143,11 @@ class Hdf5Reader(Reader):
         """Blank where a row is -1."""
         if (name, "maps") not in self.cache:
             assert self.map_shape
-            decode = partial(stored_maps.sparsify, name, shape=self.map_shape)
+            decode = partial(stored_maps.sparsify, shape=self.map_shape)
             self.cache[name, "maps"] = Rows(self.file[name], decode)
-        return stored_maps.with_blanks(self.cache[name, "maps"].take(rows[rows >= 0]), rows >= 0)
+        maps = self.cache[name, "maps"].take(rows[rows >= 0])
+        stored_maps.check_pixels(name, maps.values)  # only now: a bad map must not fail its block
+        return stored_maps.with_blanks(maps, rows >= 0)
 
     def _inspect_maps(self, *names: str) -> None:
         try:

@@ -91,10 +91,14 @@ class Rows:
         self._bytes = 0
         self._last_row, self._in_order = -1, True
 
-    def take(self, rows: NDArray[np.int64]) -> Any:
+    def take(self, rows: NDArray[np.int64] | Ranges) -> Any:
         """An array, or `SparseMaps` if there is a decoder."""
         if not len(rows):
             return self._read(0, 0)
+        if isinstance(rows, Ranges):
+            if not self._dataset.chunks and (rows.starts[1:] == rows.stops[:-1]).all():
+                return self._read(rows.starts[0], rows.stops[-1])
+            rows = rows.rows
         ascending = bool((rows[1:] >= rows[:-1]).all())
         self._in_order &= ascending and rows[0] >= self._last_row - self._size
         self._last_row = int(rows[-1])

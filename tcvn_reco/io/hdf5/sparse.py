@@ -80,7 +80,7 @@ class SparseReader(AlignedReader):
 
     def kept_rows(self, name: str, kept: NDArray[np.bool_]) -> Ranges:
         kind = self._pixel_kind(name)
-        return self._ranges(kind, 0, len(self))[kept] if kind else super().kept_rows(name, kept)
+        return self._ranges(kind, 0, len(self), kept) if kind else super().kept_rows(name, kept)
 
     def holds_positions(self, name: str) -> bool:
         return name in (f"{kind}_compressed_index" for kind in _KINDS)
@@ -95,9 +95,8 @@ class SparseReader(AlignedReader):
     ) -> NDArray:
         kind = name.partition("_")[0]
         if self.cache.get((kind, "kept")) is not kept:
-            index = self._ranges(kind, 0, len(self))
-            sizes = (index.stops - index.starts) * kept
-            packed = np.cumsum(sizes)[:, None] - sizes[:, None] * [1, 0]
+            edges = self._ranges(kind, 0, len(self), kept).offsets
+            packed = np.stack([edges[:-1], edges[1:]], axis=1)
             self.cache[kind, "kept"] = kept
             self.cache[kind, "packed"] = None if kept.all() else packed
         packed = self.cache[kind, "packed"]
@@ -146,9 +145,10 @@ class SparseReader(AlignedReader):
             self.cache["used range"] = start, stop
         return self.cache["used"]
 
-    def _ranges(self, kind: str, start: int, stop: int) -> Ranges:
+    def _ranges(self, kind: str, start: int, stop: int, kept: NDArray | bool = True) -> Ranges:
+        """Each slice's rows of pixels. A slice that is not kept has none, so it may be faulty."""
         name, pixels = f"{kind}_compressed_index", len(self.file[f"{kind}_pixels_coordinates"])
-        starts, stops = self._take(name, np.arange(start, stop)).astype(np.int64).T
+        starts, stops = self._take(name, np.arange(start, stop)).astype(np.int64).T * kept
         if len(bad := np.flatnonzero((starts < 0) | (stops < starts) | (stops > pixels))):
             raise InputError(
                 f"entry {start + bad[0]}: {name} gives rows {starts[bad[0]]} to {stops[bad[0]]}, "
@@ -159,25 +159,21 @@ class SparseReader(AlignedReader):
     def _maps(self, kind: str, chunk: Chunk, used: NDArray[np.bool_]) -> SparseMaps:
         """The maps of the slots in use."""
         assert self.map_shape
-        _, height, width = self.map_shape
-        ranges = self._ranges(kind, chunk.start, chunk.stop)
-        rows, owners = ranges.rows, ranges.owners
-        where = np.array(self._take(f"{kind}_pixels_coordinates", rows).T, np.int64, order="C")
-        limits = (used.shape[1], height, width)
-        outside = (where < 0) | (where >= np.array(limits)[:, None])
-        if outside.any():
-            bad = outside.any(axis=0).argmax()
+        limits = (used.shape[1], *self.map_shape[1:])
+        ranges, name = self._ranges(kind, chunk.start, chunk.stop), f"{kind}_pixels_coordinates"
+        where = np.ascontiguousarray(self._take(name, ranges).T)
+        if where.size and not (where.min() >= 0 and (where.max(axis=1) < limits).all()):
+            bad = ((where.T >= 0) & (where.T < limits)).all(axis=1).argmin()
             raise InputError(
-                f"entry {chunk.start + owners[bad]}: {kind}_pixels_coordinates holds "
+                f"entry {chunk.start + ranges.owners[bad]}: {name} holds "
                 f"{where[:, bad].tolist()}, outside {limits}"
             )
-        slots, places = owners * limits[0] + where[0], where[1] * width + where[2]
-        maps = np.where(used.ravel(), np.cumsum(used) - 1, -1)[slots]
+        slots, rows, columns = where.astype(np.int32, copy=False)
+        maps, places = ranges.owners, rows * limits[2] + columns
         name = self._values_name(kind)
-        parts = []
-        for view, values in enumerate(self._take(name, rows).T):
-            filled = np.flatnonzero((values != 0) & (maps >= 0))
-            parts.append((maps[filled], view * height * width + places[filled], values[filled]))
-        owner, position, value = map(np.concatenate, zip(*parts, strict=True))
-        count = int(used.sum())
-        return stored_maps.from_pixels(name, owner, position, value, count, self.map_shape)
+        values = self._take(name, ranges)
+        if kind == "prong":
+            maps = np.where(used.ravel(), np.cumsum(used) - 1, -1).take(maps * limits[0] + slots)
+            if not (in_use := maps >= 0).all():
+                maps, places, values = maps[in_use], places[in_use], values[in_use]
+        return stored_maps.from_pixels(name, maps, places, values, int(used.sum()), self.map_shape)

@@ -130,9 +130,8 @@ class PixelListReader(TrimmedReader):
 
     def _slice_maps(self, chunk: Chunk) -> SparseMaps:
         ranges = self._pixels[chunk.start : chunk.stop]
-        rows = ranges.rows
-        positions = self._take(self._INDEX, rows)[:, 1].astype(np.int64)
-        values = self._take_column(self._VALUE, rows)
+        positions = self._take(self._INDEX, ranges)[:, 1]
+        values = self._take(self._VALUE, ranges).reshape(len(ranges), 1)
         return stored_maps.from_pixels(
             self._VALUE, ranges.owners, positions, values, len(chunk), NOVA_SHAPE
         )

@@ -22,7 +22,8 @@ from tcvn_reco.io.values import Values
 from tcvn_reco.io.writer import Writer
 from tcvn_reco.selection import Status
 
-_CHUNK_BYTES = 8 << 10
+_CHUNK_BYTES = 64 << 10
+_PENDING_BYTES = 4 << 20  # a write to a dataset costs as much as thousands of rows
 
 
 class Hdf5Writer(Writer):
@@ -91,9 +92,13 @@ class Hdf5Writer(Writer):
         self._spool = OutputFile(self._spool_path, "w")
         self._closing.callback(self._spool_path.unlink)
         self._closing.callback(self._spool.close)
+        self._pending: list[dict[str, NDArray]] = []
+        self._pending_bytes = 0
+        slices = sum(map(len, self.inputs))
         with self._spool.access() as spool:
             self._datasets = {
-                name: _growing_dataset(spool, name, empty) for name, empty in self._empty.items()
+                name: _growing_dataset(spool, name, empty, slices)
+                for name, empty in self._empty.items()
             }
 
     def _append(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
@@ -104,14 +109,22 @@ class Hdf5Writer(Writer):
         with reading(reader.path):
             tables = reader.added_rows(chunk, pairs, kept, self.scores_only)
         self._kept[reader][chunk.start : chunk.stop] = kept
+        self._pending.append(tables)
+        self._pending_bytes += sum(rows.nbytes for rows in tables.values())
+        if self._pending_bytes >= _PENDING_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
         with self._spool.access():
-            for name, rows in tables.items():
+            for name in self._pending[0] if self._pending else ():
                 dataset = self._datasets[name]
-                start = len(dataset)
+                start, rows = len(dataset), np.concatenate([each[name] for each in self._pending])
                 dataset.resize(start + len(rows), axis=0)
                 dataset[start:] = rows
+        self._pending, self._pending_bytes = [], 0
 
     def _copy_the_rest(self, inputs: list[Reader], with_exposure: bool) -> list[str]:
+        self._flush()
         # If nothing was read, the first input still lends the output its layout.
         kept = {r: self._kept[r] for r in cast("list[Hdf5Reader]", inputs) or self.inputs[:1]}
         whole = len(kept) == 1 and all(mask.all() for mask in kept.values())
@@ -138,12 +151,13 @@ class Hdf5Writer(Writer):
         self._closing.close()
 
 
-def _growing_dataset(file: Any, name: str, empty: NDArray) -> Any:
+def _growing_dataset(file: Any, name: str, empty: NDArray, slices: int) -> Any:
+    rows = max(1, min(_CHUNK_BYTES // row_bytes(empty), slices))
     return file.create_dataset(
         name,
         data=empty,
         maxshape=(None,) * empty.ndim,
-        chunks=(max(1, _CHUNK_BYTES // row_bytes(empty)), *np.maximum(empty.shape[1:], 1)),
+        chunks=(rows, *np.maximum(empty.shape[1:], 1)),
         # Scores are noise to a compressor; keys, statuses and maps are not.
         compression=None if empty.dtype.kind == "f" else 1,
     )

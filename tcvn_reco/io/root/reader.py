@@ -133,7 +133,9 @@ class RootReader(Reader):
                 f"{self.aliases[name]} has {sizes[rest > 0][0]} values in an entry, but a map has "
                 f"{stored_maps.NOVA_PIXELS}"
             )
-        return stored_maps.sparsify(self.aliases[name], data, NOVA_SHAPE), maps
+        sparse = stored_maps.sparsify(data, NOVA_SHAPE)
+        stored_maps.check_pixels(self.aliases[name], sparse.values)
+        return sparse, maps
 
     def _caf_aliases(self) -> dict[str, str]:
         def has(vertex: str, member: str) -> bool:
