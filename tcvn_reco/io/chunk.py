@@ -105,8 +105,12 @@ class Chunk:
 
     @cached_property
     def prong_counts(self) -> NDArray[np.int64]:
-        with reading(self.reader.path):
-            return self._limited(self.reader.count_prongs(self), MAX_PRONGS, "prongs")
+        """A slice beyond the limit is refused only by `maps`, so that a job can skip it."""
+        counts = self._stated_prongs
+        if self.reader.lists_prongs:
+            return counts
+        # A bare number with no data behind it must not decide the size of any array.
+        return np.where((counts < 0) | (counts > MAX_PRONGS), 0, counts)
 
     @cached_property
     def prong_energies(self) -> NDArray[np.floating] | None:
@@ -125,6 +129,7 @@ class Chunk:
     @cached_property
     def hits(self) -> Hits:
         self.reader.require_maps()
+        self._limited(self._stated_prongs, MAX_PRONGS, "prongs")
         hit_counts = self._limited(self.list_lengths(HITS[0]), MAX_HITS, "hits")
         columns = [self._numbers(name, hit_counts) for name in HITS]
         if self.reader.has_prong_maps:
@@ -215,7 +220,13 @@ class Chunk:
         return labels
 
     @cached_property
+    def _stated_prongs(self) -> NDArray[np.int64]:
+        with reading(self.reader.path):
+            return self.reader.count_prongs(self)
+
+    @cached_property
     def _stored_maps(self) -> SliceBatch:
+        self._limited(self._stated_prongs, MAX_PRONGS, "prongs")
         with reading(self.reader.path):
             return self.reader.read_maps(self)
 

@@ -37,6 +37,8 @@ class Reader(ABC):
     has_hits = False
     has_prong_maps = False
     """Whether prongs' maps are stored or can be made."""
+    lists_prongs = True
+    """False if the file only says how many prongs each slice has."""
     map_shape: MapShape | None = None
     """The shape of stored maps; None if there are none."""
 

@@ -6,8 +6,10 @@ import signal
 from pathlib import Path
 
 import awkward as ak
+import h5py
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from support import files
 from support.jobs import (
     ENTRIES,
@@ -169,3 +171,55 @@ def test_a_bad_input_stops_the_job_before_any_is_scored(spoil, message, earlier_
 def test_a_missing_branch_is_named():
     files.write_ttree("bad.root", files.sample(), hit_view=None)
     assert "has no branch hit_view" in tcvn("run --model demo bad.root", 9)
+
+
+def _with_many_prongs(path):
+    energies = files.sample().arrays["prong_energy"].tolist()
+    energies[13] = [1.0] * 1001
+    files.write_ttree(path, files.sample(), prong_energy=energies)
+
+
+def _with_an_absurd_count(path):
+    counts = files.sample().prong_counts.copy()
+    counts[13] = 2 * 10**9
+    no_lists = {name: None for name in files.sample().arrays if name.startswith("prong_")}
+    files.write_ttree(path, files.sample(), nprong=counts, **no_lists)
+
+
+def _with_a_nan_pixel(path):
+    maps = files.sample().slice_maps.astype(np.float32)
+    maps[13, 0, 0, 0] = np.nan
+    files.write_trimmed(path, files.sample(), cvnmap=maps)
+
+
+def _with_a_bad_index(path):
+    with h5py.File(files.write_sparse(path, files.sample()), "r+") as file:
+        file["prong_compressed_index"][13] = 5, 1
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "cause"),
+    [
+        ("bad.root", _with_many_prongs, "1001 prongs; the limit"),
+        ("bad.root", _with_an_absurd_count, "2000000000 prongs; the limit"),
+        ("bad.h5", _with_a_nan_pixel, "the pixel value nan"),
+        ("bad.h5", _with_a_bad_index, "gives rows 5 to 1"),
+    ],
+)
+def test_a_bad_slice_is_blamed_and_skipped_alone(name, write, cause):
+    write(name)
+    output = tcvn(f"run {name} --model demo -o stopped%ife", 1)
+    assert "failed on entry 13 " in output and cause in output
+    assert f"stopped{Path(name).suffix}.partial (13 records)" in output
+
+    job = """
+        services.scheduler.SkipEvent: [ReadError]
+        outputs.friend: { module_type: RootOutput fileName: "friend.root" scoresOnly: true }
+        physics.stream: [out, friend]
+    """
+    tcvn(f"run {name} -o out:out%ife", job=default_job(job))
+    others = np.arange(ENTRIES) != 13
+    assert_array_equal(np.array(read("friend.root", "tcvn_nueid")) >= 0, others)
+    with io.open_reader(f"out{Path(name).suffix}") as reader:
+        copied = reader.read().maps().slices.to_dense()
+    assert_array_equal(copied, files.sample().slice_maps[others])

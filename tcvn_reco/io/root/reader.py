@@ -71,6 +71,7 @@ class RootReader(Reader):
             *(name for name in self.aliases if name.endswith("_prong_status")),
         )
         self._prong_list = next((name for name in lists if name in self), None)
+        self.lists_prongs = self._prong_list is not None
         self.has_hits = all(name in self for name in names.HITS)
         if self.has_hits:
             self._inspect_associations()
