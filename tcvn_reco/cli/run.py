@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tcvn_reco.errors import Error
-from tcvn_reco.startup import tune_process
+from tcvn_reco.startup import keep_imports, tune_process
 
 if TYPE_CHECKING:
     from tcvn_reco.framework import Job
@@ -130,6 +130,7 @@ def _run(options: SimpleNamespace) -> None:
 
     _check_combinations(options)
     document = load_job(options.config)
+    keep_imports()
     config = _configuration(document, options)
     also_read = [*document.files, *options.source_list]
     for path in filter(None, (options.debug_config, options.validate_config, options.config_out)):

@@ -52,7 +52,9 @@ def parse(text: str) -> list[syntax.Statement]:
 @cache
 def _lark() -> Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", transformer=_Builder())
+    # The tables are kept beside the bytecode: lark's default is a pickle in the shared /tmp.
+    tables = Path(__file__).with_name("__pycache__") / "grammar.tables"
+    return Lark(grammar, parser="lalr", lexer="basic", transformer=_Builder(), cache=str(tables))
 
 
 def _misplaced(token: Token, previous: Token | None, parser: InteractiveParser) -> Fault:
