@@ -79,7 +79,7 @@ class Interrupted(Error):
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else all of them."""
     spellings = {other.lower(): other for other in known}
-    for nearest in get_close_matches(name.lower(), spellings, n=1):
+    for nearest in get_close_matches(name.lower(), spellings, n=1, cutoff=0.7):
         return f'did you mean "{spellings[nearest]}"?'
     return f"known: {', '.join(sorted(spellings.values())) or 'none'}"
 

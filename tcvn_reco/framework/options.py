@@ -95,16 +95,14 @@ def write_configuration(config: Mapping[str, Any], path: Name, also_read: Iterab
 
 def read_file_list(path: Name) -> list[str]:
     """The names in a list of files: one a line, with `#` comments."""
-    not_text = BadOptions(f"{path}: a list of files must be text, saved as UTF-8")
     try:
-        with Path(path).open(encoding="utf-8-sig") as file:
+        # A name may be any bytes, as `ls` gives them.
+        with Path(path).open(encoding="utf-8-sig", errors="surrogateescape") as file:
             lines = list(file)
     except OSError as error:
         raise BadOptions(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise not_text from error
     if any("\0" in line for line in lines):
-        raise not_text
+        raise BadOptions(f"{path}: a list of files must be text, saved as UTF-8")
     names = (re.sub(r"(^|\s)#.*", "", line).strip() for line in lines)
     unquoted = [re.sub(r"""^(["'])(.*)\1$""", r"\2", name) for name in names if name]
     if not unquoted:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,6 +35,9 @@ def reading(path: Path) -> Iterator[None]:
     except Error:
         raise
     except Exception as error:
+        # A damaged offset gives EINVAL. Any other refusal by the system is not the file's fault.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise ReadError(f"{path}: cannot read: {error.strerror}") from error
         # Damaged bytes surface from uproot, h5py and the codecs as errors of almost any class.
         cause = f"{type(error).__name__}: {_first_line(error)}"
         raise ReadError(f"{path}: the file is truncated or corrupt ({cause})") from error

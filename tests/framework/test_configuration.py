@@ -1,5 +1,6 @@
 """The command line and the job file: what they mean, and how they fail."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -192,3 +193,15 @@ def test_descriptions_by_regular_expression():
     text = tcvn("run --print-description 'Score.*' scheduler")
     for expected in ("module_type: ScoreCut", "module_type: ScoreHistograms", "SkipEvent: []"):
         assert expected in text
+
+
+def test_a_list_may_hold_names_and_comments_that_are_not_utf8():
+    Path("in.root").rename(os.fsdecode(b"caf\xe9.root"))
+    Path("list").write_bytes(b"# donn\xe9es\ncaf\xe9.root\n")
+    tcvn("run -S list", job=numbers_job())
+    assert read("out.root", "n_value") == list(range(ENTRIES))
+
+
+def test_an_unknown_setting_is_not_taken_for_a_remote_one():
+    output = tcvn("run", 9, numbers_job("outputs.out.compressionLevel: 1"))
+    assert 'unknown parameter "compressionLevel"; known: ' in output

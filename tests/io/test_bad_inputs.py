@@ -1,5 +1,6 @@
 """Every fault is reported with the file's name and its cause."""
 
+import fcntl
 import json
 import re
 
@@ -166,3 +167,10 @@ def test_outputs_of_a_newer_version(tmp_path):
         file.attrs.update(record)
     for path in (root, hdf5):
         assert_refused(path, "version 99.*upgrade")
+
+
+def test_a_file_that_is_being_written_is_not_called_corrupt(tmp_path):
+    path = files.write(tmp_path, "trimmed.h5")
+    with path.open("rb") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)  # as HDF5 does for a writer
+        assert_refused(path, "cannot read: .*unable to lock")
