@@ -41,7 +41,9 @@ class RootOutput(Output):
     config: Config
     _writer: io.Writer | None = None
 
-    def open(self, path: Path, inputs: Sequence[io.Reader], products: Sequence[Product]) -> None:
+    def open(
+        self, path: Path, inputs: Sequence[io.Reader], products: Sequence[Product], gaps: bool
+    ) -> None:
         self._origins = {
             column: (product.tag, field)
             for product in products
@@ -52,6 +54,12 @@ class RootOutput(Output):
         self._writer = io.open_writer(
             path, inputs, list(self._origins), rules=rules, scores_only=self.config.scoresOnly
         )
+        try:
+            if gaps:
+                self._writer.expect_gaps()
+        except BaseException:
+            self.discard()
+            raise
 
     def write(self, chunk: Chunk, selected: NDArray[np.bool_]) -> None:
         assert self._writer is not None

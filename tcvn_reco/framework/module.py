@@ -178,7 +178,10 @@ class Output(Observer):
     kind = "output"
 
     @abstractmethod
-    def open(self, path: Path, inputs: Sequence[Any], products: Sequence[Product]) -> None: ...
+    def open(
+        self, path: Path, inputs: Sequence[Any], products: Sequence[Product], gaps: bool
+    ) -> None:
+        """Start a file. With `gaps`, some of the inputs' records may be unread or unselected."""
 
     @abstractmethod
     def write(self, chunk: Chunk, selected: Mask) -> None:

@@ -66,7 +66,10 @@ class OutputFiles:
         """Open the files that start with this input, unless that has been done."""
         for target in self._waiting.pop(part, ()):
             inputs = [each.input for each in target.parts]
-            self._act(target, "open", target.path, inputs, self._schedule.products)
+            gaps = self._schedule.may_leave_out(target.label) or any(
+                len(each) < len(each.input) for each in target.parts
+            )
+            self._act(target, "open", target.path, inputs, self._schedule.products, gaps)
             self._open[target.label] = target
 
     def write(self, round_: Round, selections: Mapping[str, Mask]) -> None:

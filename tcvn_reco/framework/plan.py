@@ -82,6 +82,9 @@ def doubts_about(parts: Sequence[Part]) -> Iterator[str]:
     for path, times in Counter(part.stamp["path"] for part in parts).items():
         if times > 1:
             yield f"{path} is given {times} times, and is read as often"
+    if unread := [part.input.path for part in parts if part.is_passed_over]:
+        others = f" and {len(unread) - 1} more" if unread[1:] else ""
+        yield f"-n or --nskip leaves nothing to read of {unread[0]}{others}"
     for part in parts:
         if any(process["stopped"] for process in history_of(part.input)):
             yield f"{part.input.path} comes from a job that stopped early, and lacks records"

@@ -64,6 +64,11 @@ class Schedule:
                 if label in self._selectors:
                     self._selectors[label].check(input_)
 
+    def may_leave_out(self, label: str) -> bool:
+        """Whether an observer may not be given every record that is read."""
+        selector = self._selectors.get(label)
+        return bool(self.policy.SkipEvent or (selector and selector.terms))
+
     def process(self, round_: Round) -> dict[str, Mask]:
         """Run all but the outputs, and return the records that each of those selects."""
         visits: dict[tuple[str, str], Mask] = {}

@@ -81,15 +81,15 @@ class Selector:
         self._process = process
         self._select = [_Term.parse(text, process) for text in select]
         self._reject = [_Term.parse(text, process) for text in reject]
-        self._terms = self._select + self._reject
+        self.terms = self._select + self._reject
         self.warnings = [
             f'"{term.pattern}" matches no trigger path'
-            for term in self._terms
+            for term in self.terms
             if term.process == process and not term.paths(paths)
         ]
 
     def check(self, input_: Input) -> None:
-        for term in self._terms:
+        for term in self.terms:
             if term.process != self._process:
                 term.paths(list(_stored_columns(term.process, input_)))
 

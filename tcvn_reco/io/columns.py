@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
+from tcvn_reco.io.reader import Reader
 from tcvn_reco.selection import NOT_FILLED, Status
 
 
@@ -67,3 +68,8 @@ class KeepRules:
             if any(fnmatchcase(name, pattern) for name in names):
                 return keep
         return not on_request
+
+    def copies(self, reader: Reader, own_name: str) -> bool:
+        """Whether an input's column is written. A rule may use the file's name for it, or ours."""
+        ours = (alias for alias, own in reader.aliases.items() if own == own_name)
+        return not self.may_drop or self.keeps(own_name, *ours)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -69,6 +69,10 @@ class Writer(ABC):
     def __exit__(self, *exception: object) -> None:
         self.discard()
 
+    def expect_gaps(self) -> None:
+        """Say that slices may be left out, to have refused now what such a copy would lose."""
+        return
+
     def write(
         self, chunk: Chunk, values: Mapping[str, ArrayLike], keep: ArrayLike | None = None
     ) -> None:
@@ -96,7 +100,7 @@ class Writer(ABC):
             if not partial:
                 self._advance(len(self.inputs) - 1, len(self.inputs[-1]))
             counts = list(zip(self.inputs, self._read, strict=True))
-            used = [reader for reader, read in counts if read or not len(reader)]
+            used = list(_used(counts))
             cut = [reader for reader, read in counts if 0 < read < len(reader)]
             notes = list(self._notes)
             if left_out := self._copy_the_rest(used, with_exposure=not cut):
@@ -179,6 +183,16 @@ class Writer(ABC):
 
     @abstractmethod
     def _close(self, record: str) -> None: ...
+
+
+def _used(counts: Sequence[tuple[Reader, int]]) -> Iterator[Reader]:
+    """The inputs that were read. An empty one, such as a skim that nothing passed, has exposure
+    too: it goes with the entries before it, so that it counts once however a list is split."""
+    was_read = next((read > 0 for reader, read in counts if len(reader)), True)
+    for reader, read in counts:
+        was_read = read > 0 if len(reader) else was_read
+        if was_read:
+            yield reader
 
 
 def _rows(column: Column, chunk: Chunk) -> tuple[NDArray[np.int64] | None, int]:

@@ -8,11 +8,14 @@ import shutil
 import weakref
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 import uproot
 from support import files
 from support.jobs import (
     ENTRIES,
+    POT,
     assert_same_columns,
     default_job,
     listing,
@@ -24,6 +27,7 @@ from support.jobs import (
 )
 
 import tcvn_reco
+from tcvn_reco import io
 from tcvn_reco.framework import Field, Job, Producer, configure
 from tcvn_reco.modelfile import DEMO
 
@@ -65,6 +69,18 @@ def test_a_filter_keeps_exposure_whole_and_a_partial_read_leaves_it_out():
         assert "exposure was left out" in tcvn(f"run {option}", job=numbers_job())
         assert pot_of("out.root") is None
         assert "exposure was left out" in tcvn("info out.root")
+
+
+def test_empty_inputs_count_once_when_a_list_is_split():
+    for name, pot in (("first", 1.0), ("second", 2.0), ("third", 4.0)):
+        exposure = {"TotalPOT": (np.array([pot * 1e20]), POT[1])}
+        files.write_ttree(f"{name}.root", files.sample(0, 0), objects=exposure)
+    shutil.copy("in.root", "other.root")
+    line = "run first.root in.root second.root other.root third.root"
+    assert "nothing to read of other.root" in tcvn(f"{line} -n {ENTRIES}", job=numbers_job())
+    assert pot_of("out.root") == 1e20 + 3e20 + 2e20
+    tcvn(f"{line} --nskip {ENTRIES}", job=numbers_job())
+    assert pot_of("out.root") == 3e20 + 4e20
 
 
 def test_a_tree_without_entries_is_valid():
@@ -209,3 +225,33 @@ def test_a_chunk_is_freed_without_the_garbage_collector():
     finally:
         gc.enable()
     assert len(chunks) == ENTRIES // 4
+
+
+@pytest.mark.parametrize("place", ["attribute", "table"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "outputs.out.SelectEvents: [reco]",
+        "services.scheduler.SkipEvent: [KeyError]",
+        "source.maxEvents: 5",
+    ],
+)
+def test_references_stop_a_job_that_may_leave_slices_out_before_it_begins(place, change):
+    with h5py.File(files.write_trimmed("in.h5", files.sample()), "r+") as file:
+        if place == "attribute":
+            file.attrs["maps"] = file["cvnmap"].ref
+        else:
+            row = np.dtype([("size", int), ("maps", h5py.ref_dtype)])
+            file["contents"] = np.array([(1, file["cvnmap"].ref)], row)
+    output = tcvn("run in.h5 -o out.h5", 20, numbers_job(change))
+    assert "object references" in output and "TrigReport" not in output
+    assert listing() == ["in.h5", "in.root", "job.fcl"]
+    tcvn("run in.h5 -o out.h5", job=numbers_job())
+
+
+@pytest.mark.parametrize("name", ["flatcaf.root", "prod5.h5"])
+def test_a_rule_may_use_our_name_for_a_column(name, folder):
+    job = numbers_job('outputs.out.outputCommands: ["drop prong_map"]')
+    tcvn(f"run {files.write(folder, name)} -o out%ife", job=job)
+    with io.open_reader(f"out{Path(name).suffix}") as reader:
+        assert "map" in reader and "prong_map" not in reader

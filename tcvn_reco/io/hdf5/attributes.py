@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-import h5py
 import numpy as np
 
 from tcvn_reco.io import provenance
 from tcvn_reco.io.errors import cannot_carry
+from tcvn_reco.io.hdf5.objects import holds_references
 from tcvn_reco.io.names import is_exposure
 from tcvn_reco.io.reader import Reader
 
@@ -36,9 +36,7 @@ class Attributes:
             if (path, name) == ("/", provenance.NAME):
                 continue
             dtype = item.attrs.get_id(name).dtype
-            if h5py.check_ref_dtype(h5py.check_vlen_dtype(dtype) or dtype) or (
-                dtype.names and dtype.hasobject
-            ):
+            if holds_references(dtype):
                 cause = "its object references would point nowhere"
                 raise cannot_carry(reader.path, f"the attribute {name} of {path}", cause)
             value, values = item.attrs[name], self._values[path, name]

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import h5py
+import numpy as np
 
 
 def walk(file: Any, but: Collection[str]) -> Iterator[tuple[str, Any]]:
@@ -52,3 +53,13 @@ def _plain(parent: Any, key: bytes) -> Any:
     item = h5py.h5o.open(parent, key)
     info = h5py.h5o.get_info(item)
     return item if info.rc == 1 and not info.num_attrs else None
+
+
+def holds_references(dtype: np.dtype) -> bool:
+    """Whether a type is, or has anywhere in it, a reference to an object of its file."""
+    if dtype.names:
+        return any(holds_references(dtype[name].base) for name in dtype.names)
+    element = h5py.check_vlen_dtype(dtype.base)
+    if isinstance(element, np.dtype):
+        return holds_references(element)
+    return h5py.check_ref_dtype(dtype.base) is not None

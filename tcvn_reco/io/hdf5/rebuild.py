@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tcvn_reco.io.columns import KeepRules
 from tcvn_reco.io.errors import cannot_carry, reading
 from tcvn_reco.io.hdf5.attributes import Attributes, same, summable
-from tcvn_reco.io.hdf5.objects import empty_columns, walk
+from tcvn_reco.io.hdf5.objects import empty_columns, holds_references, walk
 from tcvn_reco.io.hdf5.reader import Hdf5Reader, Role
 from tcvn_reco.io.hdf5.rows import Ranges, Rows, block_rows
 
@@ -85,18 +85,12 @@ class Rebuild:
             if len(self._kept) > 1:
                 reader.close()
 
-    def _keeps(self, reader: Hdf5Reader, name: str) -> bool:
-        if not self._rules.may_drop:
-            return True
-        ours = (alias for alias, own in reader.aliases.items() if own == name)
-        return self._rules.keeps(name, *ours)
-
     def _find_empty_tables(self, reader: Hdf5Reader) -> None:
         """Those that are alike in all inputs, and lose no column, are copied in one call."""
         if "empty tables" not in reader.cache:
             reader.cache["empty tables"] = {n: empty_columns(reader.file, n) for n in reader.file}
         for name, paths in reader.cache["empty tables"].items():
-            whole = paths and all(self._keeps(reader, path) for path in paths)
+            whole = paths and all(self._rules.copies(reader, path) for path in paths)
             self._empty[name] = paths if whole and self._empty.get(name, paths) == paths else None
 
     def _survey(self, reader: Hdf5Reader) -> None:
@@ -107,7 +101,7 @@ class Rebuild:
             elif isinstance(item, h5py.Dataset):
                 role = reader.role(name, item)
                 ruled = role is Role.SLICES and not reader.is_key(name)
-                if ruled and not self._keeps(reader, name):
+                if ruled and not self._rules.copies(reader, name):
                     self._dropped.add(name)
                     continue
                 self._add_dataset(reader, name, item, role)
@@ -119,7 +113,7 @@ class Rebuild:
             self._attributes.add(reader, name, item)
 
     def _add_dataset(self, reader: Hdf5Reader, name: str, dataset: Any, role: Role) -> None:
-        if h5py.check_ref_dtype(dataset.dtype):
+        if holds_references(dataset.dtype):
             raise cannot_carry(reader.path, name, "its object references would point nowhere")
         plan = self._datasets.get(name)
         if plan is None:

@@ -29,6 +29,10 @@ _PENDING_BYTES = 4 << 20  # a write to a dataset costs as much as thousands of r
 class Hdf5Writer(Writer):
     inputs: Sequence[Hdf5Reader]
 
+    def expect_gaps(self) -> None:
+        if self._unchecked:  # a copy byte for byte would have lost nothing
+            self._rehearse()
+
     def _check(self) -> None:
         self._kept = {reader: np.zeros(len(reader), bool) for reader in self.inputs}
         self._unchecked = not self.scores_only
@@ -103,8 +107,8 @@ class Hdf5Writer(Writer):
 
     def _append(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
         reader = cast(Hdf5Reader, chunk.reader)
-        if self._unchecked and (chunk.start != self._entry or not kept.all()):
-            self._rehearse()  # a copy byte for byte is no longer enough: learn of trouble now
+        if chunk.start != self._entry or not kept.all():
+            self.expect_gaps()
         pairs = [(c, values.keep(kept).data) for c, values in zip(self.columns, added, strict=True)]
         with reading(reader.path):
             tables = reader.added_rows(chunk, pairs, kept, self.scores_only)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, cast
 
 import awkward as ak
@@ -61,7 +62,7 @@ class RootWriter(Writer):
         schemas: list[Schema] = []
         for reader in cast("list[RootReader]", self.inputs):
             with reading(reader.path):
-                schema = Schema.of(reader.path, reader.tree, self.rules.keeps)
+                schema = Schema.of(reader.path, reader.tree, partial(self.rules.copies, reader))
                 self._others.check(reader, merging=len(self.inputs) > 1)
             if schemas:
                 schemas[0].merge(schema, reader.path, reader.tree_name)
