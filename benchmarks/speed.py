@@ -7,20 +7,17 @@ from __future__ import annotations
 
 import argparse
 import copy
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import awkward as ak
 import layer
 import numpy as np
 import portable
 import spconv_peer
 import torch
-import uproot
+from commands import TCVN_RUN, compile_package, cost_of, merge
 from floor import Floor
 from workloads import Work, race, sample_slices, split
 
@@ -77,24 +74,14 @@ def training(model: TransformerCVN, slices: SliceBatch) -> dict[str, Work]:
     }
 
 
-def write_repeated_example(path: Path) -> None:
-    with uproot.open(io.EXAMPLE_FILE) as example, uproot.recreate(path) as file:
-        records = example["slices"].arrays(filter_name="/^(?!nhit|nprong|nassn)/", how="zip")
-        records = ak.to_packed(records[np.arange(JOB_SLICES) % len(records)])
-        columns = {name: records[name] for name in records.fields}
-        file.compression = example.file.compression
-        file.mktree("slices", {name: column.type for name, column in columns.items()})
-        file["slices"].extend(columns)
-
-
 def jobs(path: Path) -> dict[str, Work]:
-    source = path.with_name("in.root")
-    write_repeated_example(source)
-    command = [sys.executable, "-m", "tcvn_reco", "run", "--model", path, "-s", source]
+    """`tcvn run` on one file that repeats the example's slices."""
+    compile_package()
+    source = merge([io.EXAMPLE_FILE] * 34, path.with_name("in.root"), JOB_SLICES)
+    command = (*TCVN_RUN, source, "--model", path, "-o", path.with_name("out.root"))
 
     def run(precision: str) -> None:
-        options = ["--precision", precision, "-o", path.with_name("out.root")]
-        subprocess.run([*command, *options], check=True, capture_output=True)
+        cost_of(*command, "--precision", precision)
 
     return {name: (run, [precision]) for name, precision in PRECISIONS.items()}
 
