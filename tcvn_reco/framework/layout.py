@@ -47,7 +47,8 @@ class Entry:
 
 class Layout:
     def __init__(self, config: Mapping[str, Any]) -> None:
-        self.process_name = _plain_name(config.get("process_name") or "DUMMY", "process name")
+        name = config.get("process_name")  # FHiCL reads a name of digits as a number
+        self.process_name = _plain_name(str(name), "process name") if name is not None else "DUMMY"
         source = {"module_type": DEFAULT_SOURCE, **table_at(config, "source")}
         self.source = Entry("source", "source", source)
         self._configured = _modules(config)

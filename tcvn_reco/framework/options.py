@@ -90,7 +90,10 @@ def write_configuration(config: Mapping[str, Any], path: Name, also_read: Iterab
     if Path(path).is_file() and b"\0" in _start_of(Path(path)):
         raise BadOptions(f"{path} is no text file, and the configuration would replace it")
     refuse_clashes(map(Path, also_read), [(Path(path), "configuration", None)])
-    Path(path).write_text(text, "utf-8")
+    try:
+        Path(path).write_text(text, "utf-8", "surrogateescape")
+    except OSError as error:
+        raise BadOptions(f"{path}: cannot write the configuration: {error.strerror}") from error
 
 
 def read_file_list(path: Name) -> list[str]:

@@ -205,3 +205,14 @@ def test_a_list_may_hold_names_and_comments_that_are_not_utf8():
 def test_an_unknown_setting_is_not_taken_for_a_remote_one():
     output = tcvn("run", 9, numbers_job("outputs.out.compressionLevel: 1"))
     assert 'unknown parameter "compressionLevel"; known: ' in output
+
+
+@pytest.mark.parametrize("name", ["2027", "0"])
+def test_a_process_name_of_digits(name):
+    tcvn("run", job=numbers_job(f"process_name: {name}"))
+    assert f"process 1, {name}:" in tcvn("info out.root")
+
+
+def test_a_configuration_that_cannot_be_written():
+    output = tcvn("run --debug-config nowhere/final.fcl", 89, numbers_job())
+    assert "nowhere/final.fcl: cannot write the configuration: No such file" in output

@@ -163,7 +163,7 @@ class SparseReader(AlignedReader):
         ranges, name = self._ranges(kind, chunk.start, chunk.stop), f"{kind}_pixels_coordinates"
         where = np.ascontiguousarray(self._take(name, ranges).T)
         if where.size and not (where.min() >= 0 and (where.max(axis=1) < limits).all()):
-            bad = ((where.T >= 0) & (where.T < limits)).all(axis=1).argmin()
+            bad = ((where.T >= 0) & np.less(where.T, limits)).all(axis=1).argmin()
             raise InputError(
                 f"entry {chunk.start + ranges.owners[bad]}: {name} holds "
                 f"{where[:, bad].tolist()}, outside {limits}"
