@@ -26,6 +26,7 @@ from workloads import race
 
 from tcvn_reco import io
 from tcvn_reco.io.names import ASSOCIATIONS, HITS
+from tcvn_reco.startup import tune_process
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import files  # the tests' writers, which use uproot and h5py alone
@@ -201,6 +202,7 @@ def measure(name: str, short: Any, long: Any, folder: Path) -> str:
 
 
 def main() -> None:
+    tune_process()
     data = os.environ.get("TCVN_TEST_DATA")
     slices = files.sample(0, DISTINCT, Path(data, "sample/test.root") if data else io.EXAMPLE_FILE)
     short, long = repeated(slices, SHORT), repeated(slices, LONG)
