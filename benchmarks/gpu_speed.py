@@ -22,7 +22,7 @@ from tcvn_reco import Error, SliceBatch, sparse
 from tcvn_reco.devices import check_device
 from tcvn_reco.maps import offsets_of
 from tcvn_reco.model import MapTensors, TransformerCVN
-from tcvn_reco.model.encoder import Padding
+from tcvn_reco.model.attention import Padding
 
 PRECISIONS = ("float32", "bfloat16", "float16")  # spconv has no bfloat16
 OURS = "our kernels"

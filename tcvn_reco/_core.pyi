@@ -82,6 +82,20 @@ def pool_backward(
     input_gradient: _Array,
     /,
 ) -> None: ...
+def attend(
+    qkv: _Array, heads: int, tokens: _Array, counts: _Array, flat_weights: _Array, out: _Array, /
+) -> None: ...
+def attend_backward(
+    qkv: _Array,
+    heads: int,
+    tokens: _Array,
+    counts: _Array,
+    flat_weights: _Array,
+    gradient: _Array,
+    flat_weight_gradients: _Array,
+    add_to_qkv: _Array,
+    /,
+) -> None: ...
 def sparsify(flat_maps: _Array, /) -> _Maps: ...
 def make_maps(
     counts: Sequence[ArrayLike],

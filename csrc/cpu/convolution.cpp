@@ -7,15 +7,20 @@
 namespace tcvn {
 namespace {
 
+// The fewest rows in a block. Each block reads all the weights, and in the backward pass also
+// rewrites all their gradients.
+constexpr int64_t kForwardRows = 48, kBackwardRows = 126;
+
 // Calls visit(first row, input rows, output rows). A linear layer is cut into blocks whose
 // intermediate results stay in L2. Neighbours can lie anywhere, so a rulebook gets all rows.
 template <class Out, class Visit>
-void for_each_block(const Convolution& convolution, ConstMatrix in, Out out, Visit visit) {
+void for_each_block(const Convolution& convolution, ConstMatrix in, Out out, int64_t fewest_rows,
+                    Visit visit) {
   if (convolution.rules) return visit(0, in, out);
   constexpr int64_t kBlockBytes = 128 << 10;
   constexpr int64_t kWholeTiles = 24;
   const int64_t row_bytes = sizeof(float) * std::max(in.columns, out.columns);
-  const int64_t block = std::max(2 * kWholeTiles, round_up(kBlockBytes / row_bytes, kWholeTiles));
+  const int64_t block = std::max(fewest_rows, round_up(kBlockBytes / row_bytes, kWholeTiles));
   for (int64_t first = 0; first < in.rows; first += block) {
     const int64_t count = std::min(block, in.rows - first);
     visit(first, in.row_range(first, count), out.row_range(first, count));
@@ -93,7 +98,7 @@ void accumulate(const Convolution& convolution, ConstMatrix in, const PackedWeig
 
 void convolve(const Convolution& convolution, ConstMatrix in, const PackedWeights& weights,
               const float* bias, Matrix out, ConvolutionScratch& scratch) {
-  for_each_block(convolution, in, out, [&](int64_t, ConstMatrix x, Matrix y) {
+  for_each_block(convolution, in, out, kForwardRows, [&](int64_t, ConstMatrix x, Matrix y) {
     weights.kernels().fill(bias, y);
     accumulate(convolution, x, weights, y, scratch);
   });
@@ -113,26 +118,27 @@ void convolve_backward(const Convolution& convolution, ConstMatrix in,
   std::optional<NormActBackward> norm_backward;
   if (norm) norm_backward.emplace(kernels, *norm, in, gradients.in);
 
-  for_each_block(convolution, in, gradient, [&](int64_t first, ConstMatrix x, ConstMatrix dy) {
-    if (gradients.weights) {
-      ConstMatrix rows = activated(kernels, norm, x, scratch.activated), columns = dy;
-      if (shape.outputs_first) std::swap(rows, columns);
-      for_each_group(
-          shape.outputs_first ? back : convolution, x.rows, [&](int tap, int, Pairs pairs) {
-            reversed.products().correlate(rows, columns, pairs, shape.tap(gradients.weights, tap),
-                                          scratch.narrowed);
-          });
-    }
-    if (norm) {
-      // Without a norm on the way back, nothing else needs this buffer.
-      const Matrix dx = scratch.activated.matrix(x.rows, x.columns);
-      kernels.fill(nullptr, dx);
-      accumulate(back, dy, reversed, dx, scratch);
-      norm_backward->add_rows(first, dx);
-    } else if (gradients.in.data) {
-      accumulate(back, dy, reversed, gradients.in.row_range(first, x.rows), scratch);
-    }
-  });
+  for_each_block(
+      convolution, in, gradient, kBackwardRows, [&](int64_t first, ConstMatrix x, ConstMatrix dy) {
+        if (gradients.weights) {
+          ConstMatrix rows = activated(kernels, norm, x, scratch.activated), columns = dy;
+          if (shape.outputs_first) std::swap(rows, columns);
+          for_each_group(
+              shape.outputs_first ? back : convolution, x.rows, [&](int tap, int, Pairs pairs) {
+                reversed.products().correlate(rows, columns, pairs,
+                                              shape.tap(gradients.weights, tap), scratch.narrowed);
+              });
+        }
+        if (norm) {
+          // Without a norm on the way back, nothing else needs this buffer.
+          const Matrix dx = scratch.activated.matrix(x.rows, x.columns);
+          kernels.fill(nullptr, dx);
+          accumulate(back, dy, reversed, dx, scratch);
+          norm_backward->add_rows(first, dx);
+        } else if (gradients.in.data) {
+          accumulate(back, dy, reversed, gradients.in.row_range(first, x.rows), scratch);
+        }
+      });
   if (norm) norm_backward->finish(gradients.norm);
 }
 

@@ -42,6 +42,17 @@ struct ActivationSums {
   float* slope_gradient;
 };
 
+// Self-attention among some rows of `qkv`, which holds queries, keys and values side by side.
+struct Attention {
+  ConstMatrix qkv;
+  int heads;
+  int64_t count;
+  const int32_t* rows;  // null for the first `count`
+  // Query i of a head has its weights at weights[head * head_stride + i * query_stride]. With
+  // strides of 0 they are not kept.
+  int64_t head_stride = 0, query_stride = 0;
+};
+
 // Matrix products with float32 sums. Their operands are 32-bit words, which each hold one float32
 // or two bfloat16.
 struct Products {
@@ -74,9 +85,10 @@ struct Kernels {
   void (*gelu)(ConstMatrix in, Matrix out);
   void (*layer_norm)(ConstMatrix in, const float* weight, const float* bias, float epsilon,
                      Matrix out);
-  // Self-attention among the rows of `qkv`, which hold queries, keys and values side by side.
-  // `scratch` has room for one value a row.
-  void (*attend)(ConstMatrix qkv, int heads, float* scratch, Matrix out);
+  void (*attend)(const Attention& attention, float* weights, Matrix out);
+  // Adds to `qkv_gradient`, and uses `weight_gradients` up.
+  void (*attend_backward)(const Attention& attention, const float* weights, ConstMatrix gradient,
+                          float* weight_gradients, Matrix qkv_gradient);
 
   // Adds the sums of (x - centre) and of its square.
   void (*add_moments)(ConstMatrix in, const float* centre, float* sum, float* squares);

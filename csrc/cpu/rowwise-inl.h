@@ -125,9 +125,10 @@ void gelu(ConstMatrix in, Matrix out) {
 }
 
 TCVN_INLINE float sum_of_lanes(Floats lanes) {
-  float sum = 0;
-  for (int i = 0; i < kLanes; ++i) sum += lanes[i];
-  return sum;
+  for (int round = 0; round < __builtin_ctz(kLanes); ++round) {
+    lanes = lower_halves(lanes, lanes) + upper_halves(lanes, lanes);
+  }
+  return lanes[0];
 }
 
 TCVN_INLINE float sum_of(const float* values, int64_t count) {
@@ -158,28 +159,5 @@ void layer_norm(ConstMatrix in, const float* weight, const float* bias, float ep
     const float scale = 1 / std::sqrt(dot(y, y, in.columns) / in.columns + epsilon);
     TCVN_INDEPENDENT
     for (int64_t c = 0; c < in.columns; ++c) y[c] = y[c] * scale * weight[c] + bias[c];
-  }
-}
-
-void attend(ConstMatrix qkv, int heads, float* weights, Matrix out) {
-  const int64_t width = out.columns / heads;
-  const float scale = 1 / std::sqrt(static_cast<float>(width));
-  fill(nullptr, out);
-  for (int64_t head = 0; head < out.columns; head += width) {
-    const ConstMatrix keys = qkv.column_range(out.columns + head, width);
-    const ConstMatrix values = qkv.column_range(2 * out.columns + head, width);
-    for (int64_t row = 0; row < qkv.rows; ++row) {
-      for (int64_t i = 0; i < qkv.rows; ++i) weights[i] = dot(qkv[row] + head, keys[i], width);
-      const float largest = *std::max_element(weights, weights + qkv.rows);
-      for (int64_t i = 0; i < qkv.rows; ++i) weights[i] = std::exp((weights[i] - largest) * scale);
-      const float total = sum_of(weights, qkv.rows);
-      float* y = out[row] + head;
-      for (int64_t i = 0; i < qkv.rows; ++i) {
-        const float weight = weights[i] / total;
-        const float* value = values[i];
-        TCVN_INDEPENDENT
-        for (int64_t c = 0; c < width; ++c) y[c] += weight * value[c];
-      }
-    }
   }
 }

@@ -44,17 +44,22 @@ TCVN_INLINE Vector interleave(Vector a, Vector b, std::index_sequence<kLane...>)
 #endif
 }
 
+TCVN_INLINE Floats lower_halves(Floats a, Floats b) {
+  return interleave<0, kLanes>(a, b, std::make_index_sequence<kLanes>());
+}
+TCVN_INLINE Floats upper_halves(Floats a, Floats b) {
+  return interleave<kLanes / 2, 3 * kLanes / 2>(a, b, std::make_index_sequence<kLanes>());
+}
+
 // Each perfect shuffle moves one bit from the number of the row to that of the lane.
 TCVN_INLINE void transpose(Floats (&rows)[kLanes]) {
-  constexpr auto kEveryLane = std::make_index_sequence<kLanes>();
 #pragma GCC unroll 4
   for (int round = 0; round < __builtin_ctz(kLanes); ++round) {
     Floats shuffled[kLanes];
 #pragma GCC unroll 8
     for (int i = 0; i < kLanes / 2; ++i) {
-      shuffled[2 * i] = interleave<0, kLanes>(rows[i], rows[i + kLanes / 2], kEveryLane);
-      shuffled[2 * i + 1] =
-          interleave<kLanes / 2, 3 * kLanes / 2>(rows[i], rows[i + kLanes / 2], kEveryLane);
+      shuffled[2 * i] = lower_halves(rows[i], rows[i + kLanes / 2]);
+      shuffled[2 * i + 1] = upper_halves(rows[i], rows[i + kLanes / 2]);
     }
 #pragma GCC unroll 16
     for (int i = 0; i < kLanes; ++i) rows[i] = shuffled[i];

@@ -43,6 +43,7 @@ namespace {
 #ifndef TCVN_EXTENDS
 #include "cpu/rowwise-inl.h"
 
+#include "cpu/attention-inl.h"
 #include "cpu/pool-inl.h"
 #endif
 
@@ -62,10 +63,10 @@ Kernels TCVN_KERNELS() {
 }
 #else
 Kernels TCVN_KERNELS() {
-  return {TCVN_NAME,  kPanelWidth,  kProducts<Float32>, kProducts<Float32>, multiply_int8,
-          fill,       add,          activate,           quantize,           gelu,
-          layer_norm, attend,       add_moments,        activate_backward,  add_affine,
-          pool,       pool_backward};
+  return {TCVN_NAME,  kPanelWidth, kProducts<Float32>, kProducts<Float32>, multiply_int8,
+          fill,       add,         activate,           quantize,           gelu,
+          layer_norm, attend,      attend_backward,    add_moments,        activate_backward,
+          add_affine, pool,        pool_backward};
 }
 #endif
 

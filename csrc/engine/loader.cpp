@@ -179,8 +179,8 @@ Loader::StepPointer Loader::attention(const Json& op, const Flow& flow) {
                     const std::vector<int64_t>& offsets = workspace.geometry.slice_offsets;
                     for (size_t i = 0; i + 1 < offsets.size(); ++i) {
                       const int64_t count = offsets[i + 1] - offsets[i];
-                      kernels->attend(in.row_range(offsets[i], count), heads, weights,
-                                      out.row_range(offsets[i], count));
+                      kernels->attend({in.row_range(offsets[i], count), heads, count, nullptr},
+                                      weights, out.row_range(offsets[i], count));
                     }
                   });
 }

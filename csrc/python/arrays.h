@@ -23,6 +23,7 @@ using Packed = py::array_t<T, py::array::c_style | py::array::forcecast |
 constexpr int64_t kAny = -1;
 
 void bind_sparse(py::module_& module);
+void bind_attention(py::module_& module);
 void bind_engine(py::module_& module);
 
 // A class whose objects come only from its static methods. Through `__new__`, Python could

@@ -29,5 +29,6 @@ PYBIND11_MODULE(_core, module) {
   module.def("instruction_set", [] { return tcvn::active_kernels().name; });
   module.def("use_instruction_set", tcvn::use_instruction_set);
   tcvn::python::bind_sparse(module);
+  tcvn::python::bind_attention(module);
   tcvn::python::bind_engine(module);
 }

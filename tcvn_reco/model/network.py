@@ -16,7 +16,8 @@ from tcvn_reco.io.atomic import replacing
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.model.cnn import make_cnn
 from tcvn_reco.model.config import PRESETS, ModelConfig
-from tcvn_reco.model.encoder import Encoder, Padding
+from tcvn_reco.model.attention import Padding
+from tcvn_reco.model.encoder import Encoder
 from tcvn_reco.model.head import Head
 from tcvn_reco.model.inputs import MapTensors, PixelFeatures
 from tcvn_reco.model.operators import Operators
@@ -34,7 +35,8 @@ class Output(NamedTuple):
     event_embedding: Tensor
     prong_embeddings: Tensor
     attention: list[Tensor]
-    """For each layer (slices, heads, queries, keys): the slice's token, its prongs, padding."""
+    """For each layer (slices, heads, queries, keys): the slice's token, its prongs, padding.
+    A padding key has no weight, and a padding query's row means nothing."""
 
 
 class TransformerCVN(nn.Module):

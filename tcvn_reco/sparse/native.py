@@ -17,7 +17,7 @@ from tcvn_reco.sparse.tensor import Sites
 from tcvn_reco.sparse.window import Window
 
 Array = NDArray[np.float32]
-Backward = Callable[[Any, Tensor], tuple[Tensor | None, ...]]
+Backward = Callable[..., tuple[Tensor | None, ...]]
 
 
 def as_array(tensor: Tensor) -> Array:
@@ -33,7 +33,7 @@ def wants_bfloat16() -> bool:
 def first_order(backward: Backward) -> Backward:
     """`once_differentiable`, without its overhead when no second derivative is being recorded."""
     guarded = once_differentiable(backward)
-    return lambda ctx, gradient: (guarded if torch.is_grad_enabled() else backward)(ctx, gradient)
+    return lambda *arguments: (guarded if torch.is_grad_enabled() else backward)(*arguments)
 
 
 def _coarsen(sites: Sites, window: Window) -> Sites:

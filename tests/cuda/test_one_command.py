@@ -8,7 +8,7 @@ import torch
 from support.cuda import ROOT
 
 from tcvn_reco.errors import InputError
-from tcvn_reco.model.encoder import Padding
+from tcvn_reco.model.attention import Padding
 
 
 @pytest.fixture

@@ -70,7 +70,8 @@ def test_attention_gives_padding_no_weight(model):
     for weights in attention:
         assert weights.shape == (2, model.config.heads, 4, 4)
         assert not weights[0, :, :, 2:].any()
-        torch.testing.assert_close(weights.sum(-1), torch.ones(weights.shape[:-1]))
+        sums = torch.cat([weights[0, :, :2], weights[1]], 1).sum(-1)
+        torch.testing.assert_close(sums, torch.ones_like(sums))
 
 
 def test_an_empty_batch(model):

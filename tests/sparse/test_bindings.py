@@ -31,6 +31,7 @@ def valid_calls():
         ones(3, 3, 2, 3),
     )
     one, two = np.array([2]), np.array([0, 1])
+    slices = y, 1, two[None], one
     return [
         (_core.coarsen, [KEYS, WINDOW]),
         (_core.Rulebook.of_window, [KEYS, KEYS, WINDOW]),
@@ -46,6 +47,8 @@ def valid_calls():
         ),
         (_core.pool, [x, rules, "max", ones(4, 2)]),
         (_core.pool_backward, [x, rules, "max", x, x, ones(4, 2)]),
+        (_core.attend, [*slices, ones(1, 4), ones(4, 1)]),
+        (_core.attend_backward, [*slices, ones(1, 4), ones(4, 1), ones(1, 4), ones(4, 3)]),
         (_core.sparsify, [x]),
         (_core.make_maps, [[one] * 3, [two] * 3, ones(2), [two] * 2, (2, 100, 80)]),
     ]
