@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <vector>
 
 #include "sparse/matrix.h"
 
@@ -15,6 +16,23 @@ constexpr int64_t kCacheLine = 64;
 constexpr int64_t round_up(int64_t value, int64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
+
+// A vector load that straddles two cache lines costs twice as much.
+constexpr std::align_val_t kAlignment{kCacheLine};
+
+template <class T>
+struct AlignedAllocator {
+  using value_type = T;
+
+  T* allocate(size_t count) {
+    return static_cast<T*>(::operator new(count * sizeof(T), kAlignment));
+  }
+  void deallocate(T* memory, size_t) { ::operator delete(memory, kAlignment); }
+  bool operator==(AlignedAllocator) const { return true; }
+  bool operator!=(AlignedAllocator) const { return false; }
+};
+
+using AlignedFloats = std::vector<float, AlignedAllocator<float>>;
 
 class Buffer {
  public:
@@ -39,7 +57,6 @@ class Buffer {
   }
 
  private:
-  static constexpr std::align_val_t kAlignment{kCacheLine};
   struct Release {
     void operator()(void* memory) const { ::operator delete(memory, kAlignment); }
   };

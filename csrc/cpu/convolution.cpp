@@ -94,6 +94,25 @@ void accumulate(const Convolution& convolution, ConstMatrix in, const PackedWeig
   }
 }
 
+// The same pairs, from outputs to inputs.
+Convolution way_back(const Convolution& convolution) {
+  const bool forward = convolution.direction == Direction::kForward;
+  return {nullptr, convolution.rules, forward ? Direction::kReverse : Direction::kForward};
+}
+
+void add_weight_gradient(Convolution convolution, ConstMatrix in, const PackedWeights& reversed,
+                         ConstMatrix gradient, float* out, ConvolutionScratch& scratch) {
+  const WeightShape shape = reversed.shape().reversed();
+  in = activated(reversed.kernels(), convolution.norm, in, scratch.activated);
+  if (shape.outputs_first) {
+    std::swap(in, gradient);
+    convolution = way_back(convolution);
+  }
+  for_each_group(convolution, in.rows, [&](int tap, int, Pairs pairs) {
+    reversed.products().correlate(in, gradient, pairs, shape.tap(out, tap), scratch.narrowed);
+  });
+}
+
 }  // namespace
 
 void convolve(const Convolution& convolution, ConstMatrix in, const PackedWeights& weights,
@@ -108,37 +127,25 @@ void convolve_backward(const Convolution& convolution, ConstMatrix in,
                        const PackedWeights& reversed, ConstMatrix gradient,
                        const ConvolutionGradients& gradients, ConvolutionScratch& scratch) {
   const Kernels& kernels = reversed.kernels();
-  const WeightShape shape = reversed.shape().reversed();
   const NormAct* norm = convolution.norm;
-  const bool forward = convolution.direction == Direction::kForward;
-  const Convolution back{nullptr, convolution.rules,
-                         forward ? Direction::kReverse : Direction::kForward};
-  if (gradients.weights)
-    std::fill_n(gradients.weights, shape.taps * shape.inputs * shape.outputs, 0);
+  if (gradients.weights) std::fill_n(gradients.weights, reversed.shape().size(), 0);
   std::optional<NormActBackward> norm_backward;
   if (norm) norm_backward.emplace(kernels, *norm, in, gradients.in);
 
-  for_each_block(
-      convolution, in, gradient, kBackwardRows, [&](int64_t first, ConstMatrix x, ConstMatrix dy) {
-        if (gradients.weights) {
-          ConstMatrix rows = activated(kernels, norm, x, scratch.activated), columns = dy;
-          if (shape.outputs_first) std::swap(rows, columns);
-          for_each_group(
-              shape.outputs_first ? back : convolution, x.rows, [&](int tap, int, Pairs pairs) {
-                reversed.products().correlate(rows, columns, pairs,
-                                              shape.tap(gradients.weights, tap), scratch.narrowed);
-              });
-        }
-        if (norm) {
-          // Without a norm on the way back, nothing else needs this buffer.
-          const Matrix dx = scratch.activated.matrix(x.rows, x.columns);
-          kernels.fill(nullptr, dx);
-          accumulate(back, dy, reversed, dx, scratch);
-          norm_backward->add_rows(first, dx);
-        } else if (gradients.in.data) {
-          accumulate(back, dy, reversed, gradients.in.row_range(first, x.rows), scratch);
-        }
-      });
+  const auto add_block = [&](int64_t first, ConstMatrix x, ConstMatrix dy) {
+    if (gradients.weights) {
+      add_weight_gradient(convolution, x, reversed, dy, gradients.weights, scratch);
+    }
+    if (!gradients.in.data) return;
+    // A norm must see this layer's share of the gradient alone.
+    const bool apart = norm && gradients.add_to_in;
+    const Matrix dx =
+        apart ? scratch.activated.matrix(x.rows, x.columns) : gradients.in.row_range(first, x.rows);
+    if (apart || !gradients.add_to_in) kernels.fill(nullptr, dx);
+    accumulate(way_back(convolution), dy, reversed, dx, scratch);
+    if (norm) norm_backward->add_rows(first, dx);
+  };
+  for_each_block(convolution, in, gradient, kBackwardRows, add_block);
   if (norm) norm_backward->finish(gradients.norm);
 }
 

@@ -25,7 +25,8 @@ void convolve(const Convolution& convolution, ConstMatrix in, const PackedWeight
 
 // One with null data is not computed. With a norm, `in` and `norm` are always needed.
 struct ConvolutionGradients {
-  Matrix in;       // added to
+  Matrix in;
+  bool add_to_in;  // as a dense block's layers do; otherwise it is set
   float* weights;  // set, in the weights' own layout
   Matrix norm;     // set: weight, bias and slope
 };

@@ -92,7 +92,8 @@ struct Kernels {
 
   // Adds the sums of (x - centre) and of its square.
   void (*add_moments)(ConstMatrix in, const float* centre, float* sum, float* squares);
-  // Adds dL/dz * scale to `in_gradient`, and adds to the sums.
+  // Adds to the sums, and adds dL/dz * scale to `in_gradient`, or replaces it if that is
+  // `gradient`.
   void (*activate_backward)(ConstMatrix in, ConstMatrix gradient, Activation activation,
                             const float* mean, ActivationSums sums, Matrix in_gradient);
   // out += (in - centre) * scale + shift

@@ -9,7 +9,7 @@ namespace {
 // Sums run in float over this many rows, and in double from there on.
 constexpr int64_t kRowsPerSum = 128;
 
-void drain(std::vector<float>& partial, std::vector<double>& totals) {
+void drain(AlignedFloats& partial, std::vector<double>& totals) {
   for (size_t i = 0; i < partial.size(); ++i) totals[i] += partial[i];
   std::fill(partial.begin(), partial.end(), 0.0f);
 }
@@ -18,7 +18,7 @@ void drain(std::vector<float>& partial, std::vector<double>& totals) {
 
 void moments(const Kernels& kernels, ConstMatrix in, float* mean, float* variance) {
   const int64_t channels = in.columns;
-  std::vector<float> partial(2 * channels);
+  AlignedFloats partial(2 * channels);
   std::vector<double> totals(2 * channels);
   // Measuring from a typical value keeps a large mean from swamping the variance.
   const float* centre = in[0];

@@ -35,13 +35,13 @@ class NormAct {
 
   int64_t channels_;
   bool from_batch_;
-  std::vector<float> values_;
+  AlignedFloats values_;
 };
 
 // Takes the gradient a few rows at a time, so that its producer can keep it in cache.
 class NormActBackward {
  public:
-  // It adds to `in_gradient`: a dense block's layers all add to the same one.
+  // It adds to `in_gradient`, unless it is given those very rows to work on in place.
   NormActBackward(const Kernels& kernels, const NormAct& norm, ConstMatrix in, Matrix in_gradient);
 
   void add_rows(int64_t first, ConstMatrix gradient);
@@ -53,7 +53,7 @@ class NormActBackward {
   const NormAct& norm_;
   ConstMatrix in_;
   Matrix in_gradient_;
-  std::vector<float> partial_;
+  AlignedFloats partial_;
   std::vector<double> totals_;
 };
 

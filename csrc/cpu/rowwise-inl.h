@@ -44,6 +44,7 @@ void activate(ConstMatrix in, Activation activation, Matrix out) {
 void activate_backward(ConstMatrix in, ConstMatrix gradient, Activation activation,
                        const float* mean, ActivationSums sums, Matrix in_gradient) {
   const auto [scale, shift, slope] = activation;
+  const bool in_place = gradient.data == in_gradient.data;
   for (int64_t row = 0; row < in.rows; ++row) {
     const float *x = in[row], *dy = gradient[row];
     float* dx = in_gradient[row];
@@ -55,7 +56,7 @@ void activate_backward(ConstMatrix in, ConstMatrix gradient, Activation activati
       sums.slope_gradient[c] += dy[c] * (z > 0 ? 0 : z);
       sums.gradient[c] += dz;
       sums.gradient_times_x[c] += dz * (x[c] - mean[c]);
-      dx[c] += dz * scale[c];
+      dx[c] = (in_place ? 0 : dx[c]) + dz * scale[c];
     }
   }
 }

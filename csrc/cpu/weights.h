@@ -15,6 +15,7 @@ struct WeightShape {
   int64_t outputs;
   bool outputs_first = false;
 
+  int64_t size() const { return taps * inputs * outputs; }
   // The same array as a map from outputs to inputs, which gradients need.
   WeightShape reversed() const { return {taps, outputs, inputs, !outputs_first}; }
 

@@ -71,19 +71,20 @@ void forward(const py::array& features, const Floats& weight, const std::optiona
 
 void backward(const py::array& features, const Floats& weight, const Rulebook* rules,
               bool transposed, const NormAct* norm, const py::array& out_gradient,
-              const std::optional<py::array>& in_gradient,
+              const std::optional<py::array>& in_gradient, bool add_to_in,
               const std::optional<py::array>& weight_gradient,
               const std::optional<py::array>& norm_gradients, bool bfloat16) {
   const CheckedConvolution c(features, weight, rules, transposed, norm);
-  const int64_t taps = c.shape.taps, inputs = c.shape.inputs, outputs = c.shape.outputs;
+  const int64_t inputs = c.shape.inputs, outputs = c.shape.outputs;
   const ConstMatrix gradient = matrix(out_gradient, "the gradient", c.out_rows, outputs);
   require(!norm || (in_gradient && norm_gradients), "a norm needs all of its gradients");
   ConvolutionGradients gradients{};
+  gradients.add_to_in = add_to_in;
   if (in_gradient) gradients.in = writable_matrix(*in_gradient, "in_gradient", c.in.rows, inputs);
   if (norm) gradients.norm = writable_matrix(*norm_gradients, "norm_gradients", 3, inputs);
   if (weight_gradient) {
     gradients.weights =
-        writable_matrix(*weight_gradient, "weight_gradient", 1, taps * inputs * outputs).data;
+        writable_matrix(*weight_gradient, "weight_gradient", 1, c.shape.size()).data;
   }
   const py::gil_scoped_release unlocked;
   PackedWeights packed(active_kernels(), c.shape.reversed(), form_of(bfloat16));

@@ -115,7 +115,9 @@ class _FusedBlock(torch.autograd.Function):
                     bottlenecks.append(features.new_empty(rows, conv.out_channels))
                     writes, out = None, bottlenecks[-1].numpy()
                 rules = native.rules_of(sites, conv.window)
-                _core.convolve(x, as_array(conv.weight), None, rules, False, folded, out, ctx.bfloat16)
+                _core.convolve(
+                    x, as_array(conv.weight), None, rules, False, folded, out, ctx.bfloat16
+                )
                 ctx.steps.append(_Step(folded, rules, reads, writes))
                 reads, x = None, out
         ctx.save_for_backward(result, *parameters[::4], *bottlenecks)
@@ -138,7 +140,7 @@ class _FusedBlock(torch.autograd.Function):
                 x, d_in = columns[:, step.reads], d_columns[:, step.reads]
             else:
                 x = as_array(bottlenecks.pop())
-                d_in = gradient.new_zeros(x.shape).numpy()
+                d_in = gradient.new_empty(x.shape).numpy()
             needs_weight = ctx.needs_input_grad[3 + 4 * index]
             d_weight = weight.new_empty(weight.shape) if needs_weight else None
             d_norm = weight.new_empty(3, x.shape[1])
@@ -150,6 +152,7 @@ class _FusedBlock(torch.autograd.Function):
                 step.norm,
                 d_out,
                 d_in,
+                step.reads is not None,
                 None if d_weight is None else d_weight.numpy().reshape(1, -1),
                 d_norm.numpy(),
                 ctx.bfloat16,

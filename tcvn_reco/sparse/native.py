@@ -133,7 +133,7 @@ class _Convolve(torch.autograd.Function):
         features, weight = ctx.saved_tensors
         rules, transposed = ctx.geometry
         needs_features, needs_weight, needs_bias = ctx.needs_input_grad[:3]
-        d_features = features.new_zeros(features.shape) if needs_features else None
+        d_features = features.new_empty(features.shape) if needs_features else None
         d_weight = weight.new_empty(weight.shape) if needs_weight else None
         _core.convolve_backward(
             as_array(features),
@@ -143,6 +143,7 @@ class _Convolve(torch.autograd.Function):
             None,
             as_array(gradient),
             None if d_features is None else d_features.numpy(),
+            False,
             None if d_weight is None else d_weight.numpy().reshape(1, -1),
             None,
             ctx.bfloat16,

@@ -43,7 +43,7 @@ def valid_calls():
         (_core.convolve, [x, weight, ones(3), rules, False, norm, y, False]),
         (
             _core.convolve_backward,
-            [x, weight, rules, False, norm, y, ones(4, 2), ones(1, 54), ones(3, 2), True],
+            [x, weight, rules, False, norm, y, ones(4, 2), True, ones(1, 54), ones(3, 2), True],
         ),
         (_core.pool, [x, rules, "max", ones(4, 2)]),
         (_core.pool_backward, [x, rules, "max", x, x, ones(4, 2)]),
