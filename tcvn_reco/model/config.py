@@ -89,8 +89,8 @@ def _expect(condition: bool, what: str, value: Any) -> Any:
 
 def _number(kind: type, lowest: float, highest: float) -> _Reader:
     def read(value: Any) -> Any:
-        valid = isinstance(value, Real | Decimal) and lowest <= value <= highest
-        valid = valid and (kind is float or value == int(value))
+        valid = isinstance(value, Real | Decimal)
+        valid = valid and lowest <= value <= highest and (kind is float or value == int(value))
         return kind(_expect(valid, f"{kind.__name__} from {lowest} to {highest}", value))
 
     return read

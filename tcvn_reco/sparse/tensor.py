@@ -88,7 +88,11 @@ class SparseTensor:
         if torch.jit.is_tracing():
             return
         features, keys = self.features, self.sites.keys
-        if features.dim() != 2 or features.size(0) != keys.numel() or not features.is_floating_point():
+        if (
+            features.dim() != 2
+            or features.size(0) != keys.numel()
+            or not features.is_floating_point()
+        ):
             raise InputError(
                 f"expected floating-point features of shape ({len(keys)}, channels), got "
                 f"{features.dtype} {tuple(features.shape)}"
