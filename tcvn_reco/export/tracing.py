@@ -33,8 +33,7 @@ def trace(module: nn.Module, example: Sequence[Tensor]) -> torch.jit.ScriptModul
 
 def freeze(module: torch.jit.ScriptModule, keep: Sequence[str] = ()) -> torch.jit.ScriptModule:
     """Make the weights constants. Only `forward` and the methods and attributes to `keep` stay."""
-    # Torch would fold a norm into a linear layer even if others read that layer's output.
-    frozen = torch.jit.freeze(module.eval(), list(keep), optimize_numerics=False)
+    frozen = torch.jit.freeze(module.eval(), list(keep))
     _prevent_fusion(frozen.graph, frozen.graph.block())
     return frozen
 

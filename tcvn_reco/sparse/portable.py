@@ -148,7 +148,8 @@ def pool_images(features: Tensor, sites: Sites, reduction: str) -> Tensor:
 
 def norm_act(features: Tensor, norm: Normalisation) -> Tensor:
     if torch.jit.is_tracing() and not norm.training:
-        # Freezing computes these once, where `batch_norm` would in every call.
+        # Freezing computes these once. It would fold a `batch_norm` into the linear layer before
+        # it, and so change the results of any other reader of that layer.
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         shift = norm.bias - norm.running_mean * scale
         return torch.prelu(torch.addcmul(shift, features, scale), norm.slope)

@@ -12,7 +12,14 @@ from support.sparse import (
 )
 
 from tcvn_reco.export.tracing import freeze, quietly, trace
-from tcvn_reco.sparse import Conv2d, ConvTranspose2d, Sites, SparseTensor, use_portable
+from tcvn_reco.sparse import (
+    BatchNormPReLU,
+    Conv2d,
+    ConvTranspose2d,
+    Sites,
+    SparseTensor,
+    use_portable,
+)
 
 SHAPE = (21, 18)
 FEW, MANY = 0.02, 0.5
@@ -55,3 +62,17 @@ def test_gradients_with_many_sites_match_the_kernels(window):
     with use_portable():
         out = layers[1](layers[0](x), x.sites).features
     assert_same_function(out, inputs, expected, inputs)
+
+
+def test_freezing_folds_no_norm_into_a_layer_that_others_read():
+    """With `torch.nn.BatchNorm1d` in this place, `torch.jit.freeze` does."""
+
+    class Shortcut(torch.nn.Sequential):
+        def forward(self, x):
+            x = self[0](x)
+            return torch.cat([x, self[1](x)], 1)
+
+    module, x = Shortcut(torch.nn.Linear(4, 4), BatchNormPReLU(4)).eval(), torch.rand(3, 4)
+    module[1].running_mean += 1
+    with quietly():
+        torch.testing.assert_close(freeze(trace(module, [x]))(x), module(x))
