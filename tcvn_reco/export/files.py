@@ -21,6 +21,7 @@ from tcvn_reco.export.portable import PortableScorer
 from tcvn_reco.export.tracing import freeze, quietly
 from tcvn_reco.export.verify import verify
 from tcvn_reco.io.atomic import replacing
+from tcvn_reco.io.formats import is_event_file
 from tcvn_reco.model import TransformerCVN
 from tcvn_reco.modelfile import ModelFile, ModelInfo, ModelSource, is_model_file
 
@@ -43,8 +44,8 @@ def export(
     if precision != "float32" and not native:
         raise InputError(f"only a native export can run in {precision}")
     file = ModelFile.read(model, precision)
-    if is_model_file(Path(path)):
-        raise InputError(f"{path} is a model file, which an export must not replace")
+    if kind := _other_work(Path(path)):
+        raise InputError(f"{path} is {kind}, which an export must not replace")
     with replacing(path) as temporary, quietly():
         scorer = (
             NativeScorer(file, precision) if native else PortableScorer(TransformerCVN.load(model))
@@ -56,6 +57,20 @@ def export(
         torch.jit.save(module, contents, {_METADATA: metadata})
         temporary.write_bytes(contents.getbuffer())
         return verify(load(temporary), Classifier(model, precision=precision))
+
+
+def _other_work(path: Path) -> str | None:
+    """What a file is, if only a slip could have named it as the output."""
+    if is_model_file(path):
+        return "a model file"
+    if is_event_file(path):
+        return "a ROOT or HDF5 file"
+    if path.is_file() and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            names = {Path(name).name for name in archive.namelist()}
+        if "data.pkl" in names and "constants.pkl" not in names:
+            return "a checkpoint"
+    return None
 
 
 def _describe(info: ModelInfo, native: bool, precision: str) -> dict[str, Any]:

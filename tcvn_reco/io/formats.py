@@ -77,6 +77,14 @@ def open_writer(
     return _backend(container).open_writer(path, inputs, columns, KeepRules(rules), scores_only)
 
 
+def is_event_file(path: Path) -> bool:
+    """Whether it begins as a ROOT or an HDF5 file does."""
+    try:
+        return bool(_container(path))
+    except ReadError:
+        return False
+
+
 def _backend(container: str) -> Any:
     return import_module(f"{__package__}.{container}")
 

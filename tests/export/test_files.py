@@ -16,6 +16,7 @@ from tcvn_reco.cli import main
 from tcvn_reco.errors import ModelError
 from tcvn_reco.export import export, files, load, read_metadata
 from tcvn_reco.export.tracing import quietly
+from tcvn_reco.io import EXAMPLE_FILE
 
 
 @pytest.fixture
@@ -122,6 +123,18 @@ def test_bad_arguments_change_nothing(model, tmp_path, arguments, message):
     assert message in result.output
     assert list(tmp_path.iterdir()) == [model]
     assert model.read_bytes() == before
+
+
+def test_it_replaces_an_export_but_no_events_or_checkpoint(model, tmp_path):
+    shutil.copy(EXAMPLE_FILE, "events")
+    torch.save({"weight": torch.ones(3)}, "model.pt")
+    for name, kind in (("events", "a ROOT or HDF5 file"), ("model.pt", "a checkpoint")):
+        before = (tmp_path / name).read_bytes()
+        assert f"{name} is {kind}" in tcvn("export", model, "--native", "-o", name).output
+        assert (tmp_path / name).read_bytes() == before
+    for precision in ("float32", "int8"):
+        export(model, "export.pt", native=True, precision=precision)
+        assert read_metadata("export.pt")["precision"] == precision
 
 
 def test_a_newer_format_is_refused(model, monkeypatch):
