@@ -31,6 +31,7 @@ MAX_FILE_BYTES = 2 << 30
 # same model should always have the same hash.
 _KEY = "tcvn_reco"
 _CHECKSUM = "checksum"
+_ZIP = b"PK\3\4"  # how torch's own files begin
 
 
 @dataclass(frozen=True)
@@ -116,12 +117,20 @@ def _path_of(model: ModelSource) -> Path:
 
 def _check_kind(path: Path) -> None:
     """Reads only the header, so that a huge file of another kind is refused at once."""
+    if path.is_dir() and (inside := next(path.glob("*.safetensors"), None)):
+        raise ModelError(f"it is a folder; name the model file, such as {inside}")
     if not path.is_file():
         raise ModelError('no such model file; give a path, or "demo" for the shipped model')
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ModelError(f"not a tcvn-reco model file: it is over {MAX_FILE_BYTES >> 30} GiB")
     if is_model_file(path):
         return
+    with path.open("rb") as file:
+        if file.read(len(_ZIP)) == _ZIP:
+            raise ModelError(
+                "not a tcvn-reco model file: it looks like an export or a checkpoint; "
+                "give the .safetensors file that goes with it"
+            )
     try:
         with safetensors.safe_open(path, "numpy") as file:
             if _KEY not in (file.metadata() or {}):

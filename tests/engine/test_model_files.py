@@ -91,8 +91,13 @@ def test_things_that_are_not_models(load, tmp_path):
     for path in [*tmp_path.iterdir(), io.EXAMPLE_FILE]:
         with pytest.raises(ModelError, match=f"{path.name}: not a tcvn-reco model file"):
             load(path)
+    with pytest.raises(ModelError, match="an export or a checkpoint"):
+        load(tmp_path / "checkpoint.pt")
+    with pytest.raises(ModelError, match=r"a folder; .*other\.safetensors"):
+        load(tmp_path)
     os.mkfifo(tmp_path / "pipe")
-    for path in (tmp_path / "missing", tmp_path, tmp_path / "pipe", "Demo"):
+    (tmp_path / "folder").mkdir()
+    for path in (tmp_path / "missing", tmp_path / "folder", tmp_path / "pipe", "Demo"):
         with pytest.raises(ModelError, match=r'no such model file; .* "demo"'):
             load(path)
     with pytest.raises(ModelError, match="a model is a path"):
