@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from tcvn_reco.errors import InputError, ModelError
 from tcvn_reco.io.atomic import replacing
 from tcvn_reco.maps import SliceBatch
+from tcvn_reco.model.attention import Padding
 from tcvn_reco.model.cnn import make_cnn
 from tcvn_reco.model.config import PRESETS, ModelConfig
-from tcvn_reco.model.attention import Padding
 from tcvn_reco.model.encoder import Encoder
 from tcvn_reco.model.head import Head
 from tcvn_reco.model.inputs import MapTensors, PixelFeatures
@@ -61,8 +61,16 @@ class TransformerCVN(nn.Module):
         return cls(PRESETS[name].replace(changes))
 
     def forward(self, maps: MapTensors | SliceBatch) -> Output:
+        if torch.compiler.is_compiling():
+            # Every size depends on the data, so the compiler would start again at each layer.
+            return torch.compiler.disable(self.forward)(maps)
         if isinstance(maps, SliceBatch):
             maps = self.tensors_of(maps)
+        elif not hasattr(maps, "prong_counts"):
+            raise InputError(
+                f"expected a SliceBatch or MapTensors, got {type(maps).__name__}; for one slice's "
+                "dense maps, pass SliceBatch.from_dense([maps])"
+            )
         return self.classify(*self.embed(maps), maps.prong_counts)
 
     def tensors_of(self, batch: SliceBatch) -> MapTensors:

@@ -124,3 +124,15 @@ def test_degenerate_batches_train(prong_counts, blank):
     assert [
         key for key, value in state.items() if value is None or not value.isfinite().all()
     ] == []
+
+
+def test_dense_maps_are_refused_with_the_remedy():
+    with pytest.raises(InputError, match=r"SliceBatch\.from_dense"):
+        make_model()(torch.zeros(2, 2, 100, 80))
+
+
+def test_torch_compile_leaves_the_model_as_it_is():
+    graphs, model, batch = [], make_model(), random_slices([2, 0, 3])
+    compiled = torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph)
+    assert torch.equal(compiled(batch).prong_logits, model(batch).prong_logits)
+    assert graphs == []
