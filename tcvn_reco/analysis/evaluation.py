@@ -184,7 +184,10 @@ def _judge(scorer: Scorer, replicas: int, seed: int) -> dict[str, _Judged]:
         if (is_scored(head.status) & (head.truth.coarse != NO_CLASS)).any()
     }
     if "event" not in heads:
-        raise InputError(f"{scorer.name}: no scored slice has one of its classes as its truth")
+        raise InputError(
+            f"{scorer.name}: no scored slice has one of its classes as its truth; for classes of "
+            "your own, give --model and --event-truth"
+        )
     metrics = [BalancedMetrics(h.truth.coarse, h.coarse, h.slices) for h in heads.values()]
     drawn = bootstrap(metrics, scorer.slices, replicas, seed)
     return {

@@ -57,7 +57,7 @@ class Inputs:
             if count:
                 self.counts[reader] = count
         if not self.counts:
-            raise InputError("the input holds no slices")
+            raise InputError(f"{file if len(seen) == 1 else 'the input'} holds no slices")
 
     @classmethod
     def of(cls, inputs: Inputs | File | Iterable[File]) -> Inputs:
