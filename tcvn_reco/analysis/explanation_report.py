@@ -215,6 +215,7 @@ def _add_example(report: Report, explanation: Explanation) -> None:
 
 
 def _add_gallery(report: Report, explanation: Explanation) -> None:
+    drawn: dict[object, Path] = {}  # a slice is often wrong together with its prongs
     for head, cases in explanation.gallery.items():
         if cases:
             judged = explanation.has_truth[head]
@@ -222,9 +223,11 @@ def _add_gallery(report: Report, explanation: Explanation) -> None:
         for rank, case in enumerate(cases, 1):
             subject = "The slice" if case.prong is None else f"Prong {case.prong}"
             truth = f"; it is truly {class_name(case.truth)}" if case.truth else ""
-            report.picture(
-                f"gallery-{head}-{rank}",
-                draw_slice(explanation.view(case.reader, case.entry)),
+            if (place := (case.reader, case.entry)) not in drawn:
+                figure = draw_slice(explanation.view(*place))
+                drawn[place] = report.store(f"gallery-{head}-{rank}", figure)
+            report.show(
+                drawn[place],
                 f"{subject} is called {class_name(case.predicted)}, with a score of "
                 f"{case.score:.3f}{truth}.",
             )

@@ -53,9 +53,16 @@ class Report:
         self._blocks.append({"kind": "table", "header": header, "rows": list(rows)})
 
     def picture(self, name: str, figure: Figure, caption: str) -> None:
+        self.show(self.store(name, figure), caption)
+
+    def store(self, name: str, figure: Figure) -> Path:
+        """Write a picture, for `show` to place any number of times."""
         path = self.attachment(f"{name}.png")
         save(figure, path)
-        self._blocks.append({"kind": "picture", "file": path.name, "text": caption})
+        return path
+
+    def show(self, picture: Path, caption: str) -> None:
+        self._blocks.append({"kind": "picture", "file": picture.name, "text": caption})
 
     def link(self, file: Path, text: str) -> None:
         self._blocks.append({"kind": "link", "file": file.name, "text": text})

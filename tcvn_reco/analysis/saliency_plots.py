@@ -107,7 +107,7 @@ def draw_profiles(study: AlignedStudy, plain: bool = False, by: str = "True") ->
     for axes in grid[-1]:
         axes.set_xlabel(f"Distance from {_ORIGINS[study.origin]} (cm)")
     for axes in grid[:, 1]:
-        axes.legend(title="Score (prongs)", ncols=2)
+        _add_legend(axes, "Score (prongs)")
     figure.suptitle(f"{_VARIANTS[plain]} along the prong")
     return figure
 
@@ -119,7 +119,7 @@ def draw_energy_profiles(study: AlignedStudy, by: str = "True") -> Figure:
     _draw_curves(axes, study.plain.classes, tally.reliable_mean, tally.error, tally.count)
     axes.set(xlabel=f"Distance from {_ORIGINS[study.origin]} (cm)", title="The prongs' own hits")
     axes.set_ylabel("Integrated pixel value (counts × cm)")
-    axes.legend(title=f"{by} class (prongs)", ncols=2)
+    _add_legend(axes, f"{by} class (prongs)")
     return figure
 
 
@@ -164,3 +164,9 @@ def _draw_curves(
             ALONG, mean - error, mean + error, color=class_colour(name), alpha=0.2, lw=0
         )
     axes.set_xlim(ALONG_EDGES[0], ALONG_EDGES[-1])
+
+
+def _add_legend(axes: Axes, title: str) -> None:
+    """Left to find the curves itself, matplotlib would drop a class whose name begins with `_`."""
+    curves = axes.lines[1:]
+    axes.legend(curves, [str(curve.get_label()) for curve in curves], title=title, ncols=2)

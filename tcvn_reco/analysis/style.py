@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 
 import matplotlib as mpl
 import mplhep
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
@@ -75,6 +76,7 @@ _SETTINGS: Any = {
     "text.parse_math": True,
     "axes.labelsize": 11,
     "axes.titlesize": 11.5,
+    "axes.titley": 1.0,  # or each drawing measures the axes to place it
     "axes.linewidth": 0.9,
     "axes.unicode_minus": True,
     "xaxis.labellocation": "center",
@@ -85,6 +87,7 @@ _SETTINGS: Any = {
     "legend.fontsize": 10,
     "legend.handlelength": 2,
     "lines.linewidth": 1.7,
+    "figure.dpi": 120,
     "savefig.dpi": 120,
     "savefig.bbox": None,
     "xtick.minor.visible": False,  # ticks take most of the time that drawing takes
@@ -113,7 +116,7 @@ class Picture(Figure):
     @styled
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
-        self.savefig(buffer, format="png")
+        FigureCanvasAgg(self).print_png(buffer)  # `savefig` would draw it twice
         return buffer.getvalue()
 
 
@@ -137,7 +140,10 @@ def save(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Write PNG, PDF or SVG, as the name says. A failure leaves an earlier file whole."""
     kind = picture_format(path)
     with replacing(path) as temporary:
-        figure.savefig(temporary, format=kind)
+        if kind == "png" and isinstance(figure, Picture):
+            temporary.write_bytes(figure._repr_png_())
+        else:
+            figure.savefig(temporary, format=kind)
 
 
 def class_name(name: str) -> str:
@@ -155,5 +161,5 @@ def class_colour(name: str) -> str:
 
 
 def literal(text: object) -> str:
-    """A user's text for a picture, where `$` would otherwise start a formula."""
-    return str(text).replace("$", r"\$")
+    """A user's text for a picture. `$` would start a formula, and a file name may not be UTF-8."""
+    return str(text).encode(errors="replace").decode().replace("$", r"\$")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
@@ -36,3 +38,6 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Score, train and inspect the sparse TransformerCVN."""
+    # A file name need not be UTF-8, and a terminal need not have Greek letters.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")

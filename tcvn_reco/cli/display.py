@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from tcvn_reco.cli._studies import file_options, geometry_option
+from tcvn_reco.startup import tune_process
 
 
 @click.command("display")
@@ -23,6 +24,7 @@ def command(file: str, entry: int | None, key: str | None, output: str, **option
     if which is None or (entry is not None and key is not None):
         raise click.UsageError("choose the slice with either --entry or --key")
 
+    tune_process()
     from tcvn_reco.analysis.display import display
     from tcvn_reco.analysis.style import picture_format, save
 

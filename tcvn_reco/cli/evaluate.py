@@ -10,6 +10,7 @@ import click
 
 from tcvn_reco.cli._studies import print_table, progress_bar, report_options
 from tcvn_reco.errors import InputError
+from tcvn_reco.startup import tune_process
 
 
 @click.command("evaluate")
@@ -42,6 +43,7 @@ def command(
     **reading: Any,
 ) -> None:
     """Compare scores with the truth, and write a report."""
+    tune_process()
     from tcvn_reco.analysis.evaluation import evaluate
     from tcvn_reco.analysis.evaluation_report import fill_report, heads_of, metrics_table, notes
     from tcvn_reco.analysis.inputs import Inputs

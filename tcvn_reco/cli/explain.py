@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from tcvn_reco.cli._studies import geometry_option, progress_bar, report_options
+from tcvn_reco.startup import tune_process
 
 
 @click.command("explain")
@@ -36,6 +37,7 @@ def command(
     **reading: Any,
 ) -> None:
     """Study attention, saliency and mistakes, and write a report."""
+    tune_process()
     import torch
 
     from tcvn_reco.analysis.explanation import explain

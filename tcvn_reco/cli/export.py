@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import click
 
+from tcvn_reco.startup import tune_process
+
 
 @click.command("export")
 @click.argument("model")
@@ -24,6 +26,7 @@ def command(model: str, output: str, native: bool, precision: str) -> None:
     MODEL is a model file, or "demo". The export is reloaded and compared with it before it is
     written.
     """
+    tune_process()
     import torch
 
     from tcvn_reco.export import export

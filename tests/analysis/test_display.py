@@ -1,3 +1,5 @@
+import os
+import shutil
 from pathlib import Path
 
 import awkward as ak
@@ -138,3 +140,10 @@ def test_bad_input_names_its_cause(line, status, cause):
     Path("bad.fcl").write_text("planePitch: 0")
     assert cause in tcvn(f"display -o a.png {line}", status)
     assert not Path("a.png").exists()
+
+
+def test_file_names_stay_text():
+    name = os.fsdecode(b"<a>&$x_$\xe9")
+    shutil.copy("in.root", f"{name}.root")
+    assert "Wrote" in tcvn(f"display {name}.root --entry 0 -o {name}.svg")
+    assert "&lt;a&gt;&amp;$x_$?.root" in Path(f"{name}.svg").read_text("utf-8")

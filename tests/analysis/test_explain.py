@@ -9,16 +9,20 @@ import numpy as np
 import pytest
 from support import files
 from support.jobs import tcvn
+from support.models import make_model
 
 from tcvn_reco import Classifier
 from tcvn_reco.analysis import explanation as module
+from tcvn_reco.analysis.aligned_study import AlignedStudy
 from tcvn_reco.analysis.alignment import ALONG
-from tcvn_reco.analysis.explanation import explain
-from tcvn_reco.analysis.explanation_report import fill_report, notes
+from tcvn_reco.analysis.explanation import Case, explain
+from tcvn_reco.analysis.explanation_report import _add_gallery, fill_report, notes
 from tcvn_reco.analysis.findings import findings
 from tcvn_reco.analysis.inputs import Inputs
 from tcvn_reco.analysis.report import read_numbers, writing_report
 from tcvn_reco.analysis.saliency import PLAIN
+from tcvn_reco.analysis.saliency_plots import draw_energy_profiles
+from tcvn_reco.classes import Classes
 from tcvn_reco.io import EXAMPLE_FILE, open_reader
 
 NOT_FILLED = {n: 0.0 * a - 5 for n, a in files.sample().arrays.items() if "true" in n}
@@ -60,6 +64,16 @@ def test_results_do_not_depend_on_chunks(model, monkeypatch):
     assert [case.entry for case in parts.gallery["prong"]] == [
         c.entry for c in whole.gallery["prong"]
     ]
+
+
+def test_the_gallery_draws_a_slice_once(model):
+    found = quickly(Inputs(EXAMPLE_FILE, 1), model, gallery=0)
+    case = Case(0.9, "nc", "nue", found.inputs.readers[0], 0, None)
+    found.gallery = {"event": [case], "prong": [case._replace(prong=0)]}
+    with writing_report("out", "explain", "") as report:
+        _add_gallery(report, found)
+    shown = re.findall('src="(.*?)"', Path("out/index.html").read_text("utf-8"))
+    assert shown == 2 * read_numbers("out")["files"] == 2 * ["explain-gallery-event-1.png"]
 
 
 def test_the_gallery_holds_the_most_confident_mistakes(model):
@@ -177,3 +191,10 @@ def test_bad_input_names_its_cause_and_leaves_nothing(line, status, cause):
     files.write_ttree("blank.root", slices, hit_energy=slices.arrays["hit_energy"] * 0)
     assert cause in tcvn(f"explain {line} -o out", status)
     assert not list(Path().glob("out/*"))
+
+
+def test_a_class_may_begin_with_an_underscore():
+    network = make_model(prong_classes=Classes.flat(["_track", "shower"]))
+    figure = draw_energy_profiles(AlignedStudy(network, "vertex", PLAIN, 0))
+    labels = [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+    assert labels == ["_track (0, too few)", "shower (0, too few)"]
