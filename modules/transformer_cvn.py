@@ -82,8 +82,19 @@ class TransformerCVN(Producer):
             self.produces(instance, **scores, status=STATUS_DTYPE, **embedding)
 
     def check_input(self, input_: io.Reader) -> None:
+        if input_.has_prong_maps and self.config.maxProngs and self._never_saw_prongs():
+            raise InputError(
+                "the model was trained without labelled prongs, so prongs would get false scores "
+                f"and disturb the slice's; set physics.producers.{self.label}.maxProngs: 0"
+            )
         if input_.map_shape:
             input_.require_maps(self._classifier.info.map_shape)
+
+    def _never_saw_prongs(self) -> bool:
+        match self._classifier.info.notes:
+            case {"training": {"class_prior": {"prong": dict(prior)}}}:
+                return not any(prior.values())
+        return False
 
     def produce(self, chunk: Chunk) -> None:
         chosen = select(

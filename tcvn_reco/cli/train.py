@@ -27,12 +27,32 @@ _PARAMETERS = {
 }
 
 
+class TrainingCommand(click.Command):
+    """Gives `--validation` and `--test` every name that follows them.
+
+    With click's rule, a pattern that the shell expands would put all but its first file among
+    the training files.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = None
+        for arg in args:
+            if arg.startswith("-"):
+                name = arg.partition("=")[0]
+                option = name if name in ("--validation", "--test") else None
+            elif option and spread[-1] != option:
+                spread.append(option)
+            spread.append(arg)
+        return super().parse_args(ctx, spread)
+
+
 def job_options(default_job: str) -> Callable[[Any], Any]:
     """What `train` and `tune` share."""
     options = [
         click.argument("files", nargs=-1),
         click.option("-c", "--config", default=default_job, help=f"The job; {default_job}."),
-        click.option("--validation", multiple=True, metavar="FILE", help="A file or pattern."),
+        click.option("--validation", multiple=True, metavar="FILE...", help="Files or patterns."),
         click.option("--start", metavar="MODEL", help="Start from this model file, or demo."),
         click.option("--seed", type=int, help="The random seed."),
         click.option("--device", type=click.Choice(["cpu", "cuda"]), help="cpu by default."),
@@ -58,10 +78,10 @@ def read_job(config: str, settings: tuple[str, ...], **values: Any) -> dict[str,
     return load(config, settings, given)
 
 
-@click.command("train")
+@click.command("train", cls=TrainingCommand)
 @job_options("tcvn_train.fcl")
 @click.option("-o", "--output", type=Path, metavar="DIR", help="The run's folder.")
-@click.option("--test", multiple=True, metavar="FILE", help="Measure the best model on these.")
+@click.option("--test", multiple=True, metavar="FILE...", help="Measure the best model on these.")
 @click.option("--passes", type=int, help="Passes over the training files.")
 @click.option("--devices", type=int, help="GPUs, or CPU processes, on each machine.")
 @click.option("--nodes", type=int, help="Machines.")

@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from tcvn_reco.cli.train import job_options, read_job
+from tcvn_reco.cli.train import TrainingCommand, job_options, read_job
 from tcvn_reco.errors import require_extra
 
 
-@click.command("tune")
+@click.command("tune", cls=TrainingCommand)
 @job_options("tcvn_tune.fcl")
 @click.option("-o", "--output", type=Path, required=True, metavar="DIR", help="The study's folder.")
 @click.option("--trials", type=int, help="The study's total, over all workers.")

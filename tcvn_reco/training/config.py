@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from tcvn_reco.framework.errors import did_you_mean
 from tcvn_reco.framework.parameters import Parameters
 from tcvn_reco.model import PRESETS
 from tcvn_reco.selection import MAX_SCORED_PRONGS
 
+FileName = Annotated[str, AfterValidator(os.path.expanduser)]
 Context = Literal["full", "event_only", "single_prong"]
 
 
@@ -20,9 +29,11 @@ class _Table(Parameters):
 
 
 class Data(_Table):
-    train: tuple[str, ...] = Field((), description="Files, or patterns such as train_*.root")
-    validation: tuple[str, ...] = Field((), description="They choose the best model")
-    test: tuple[str, ...] = Field((), description="The best model is measured on them at the end")
+    train: tuple[FileName, ...] = Field((), description="Files, or patterns such as train_*.root")
+    validation: tuple[FileName, ...] = Field((), description="They choose the best model")
+    test: tuple[FileName, ...] = Field(
+        (), description="The best model is measured on them at the end"
+    )
     validationFraction: float = Field(
         0.05, gt=0, lt=1, description="The share of events held out if `validation` is empty"
     )
@@ -31,7 +42,7 @@ class Data(_Table):
     )
     maxProngs: int = Field(MAX_SCORED_PRONGS, ge=0, description="The most energetic are kept")
     shuffleBuffer: int = Field(100_000, ge=1, description="Slices in memory at once")
-    cache: str | None = Field(None, description="Keep the prepared data here, for other runs")
+    cache: FileName | None = Field(None, description="Keep the prepared data here, for other runs")
     tree: str | None = Field(None, description="The tree, if a ROOT file has several")
     branches: dict[str, str] = Field({}, description="Our name: the file's name")
     eventLabel: str | None = Field(
@@ -43,7 +54,7 @@ class Data(_Table):
 class Model(_Table):
     preset: str = Field("paper", description='"paper" or "compact"')
     settings: dict[str, Any] = Field({}, description="Changes to it: fields of ModelConfig")
-    start: str | None = Field(None, description="A model file, which replaces the preset")
+    start: FileName | None = Field(None, description="A model file, which replaces the preset")
     context: Context = Field("full", description='Or a baseline: "event_only", "single_prong"')
 
     @field_validator("preset")

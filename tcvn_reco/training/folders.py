@@ -22,6 +22,13 @@ def claim(folder: Path, command: str, names: Iterable[str]) -> None:
     marker.touch()
 
 
+def protect_results(folder: Path, state: str, results: Iterable[str]) -> None:
+    """Without the file `state`, work would start afresh and replace what is finished."""
+    kept = [name for name in results if (folder / name).exists()]
+    if kept and not (folder / state).exists():
+        raise Error(f"{folder} holds a {kept[0]} but no {state} to resume; choose another folder")
+
+
 def require_same(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> None:
     if changes := "; ".join(_differences(old, new)):
         raise Error(f"{folder} holds the work of another job ({changes}); choose another folder")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import glob
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 
 import torch
@@ -56,16 +56,27 @@ class Inputs:
             shown = track(readers, "Preparing the data", transient=True, disable=quiet)
             return prepare(shown, layout, config.max_pixel, Path(data.cache or cache), held)
 
-        splits = (
-            (stores(train)[0], stores(validation)[0])
-            if validation
-            else stores(train, data.validationFraction)
-        )
-        for name, store in zip(("training", "validation"), splits, strict=True):
-            if not len(store):
-                raise ReadError(f"no {name} slice has both a map and one of the model's classes")
+        kept, held = stores(train, 0 if validation else data.validationFraction)
+        if len(kept) and not (validation or len(held)):
+            raise Configuration(
+                f"no event fell in the {data.validationFraction:.3g} held out for validation; give "
+                "--validation files, or raise data.validationFraction"
+            )
+        splits = {"training": kept, "validation": stores(validation)[0] if validation else held}
+        tested = stores(test)[0]
+        _check_splits(splits | {"test": tested} if test else splits)
         start = read_info(job.model.start).sha256 if job.model.start else None
-        return cls(network, *splits, stores(test)[0], start)
+        return cls(network, kept, splits["validation"], tested, start)
+
+
+def _check_splits(splits: dict[str, Store]) -> None:
+    for name, store in splits.items():
+        if not len(store):
+            raise ReadError(f"no {name} slice has both a map and one of the model's classes")
+    contents = {name: {b.digest for b in it.blocks if b.slices} for name, it in splits.items()}
+    for first, second in combinations(splits, 2):
+        if contents[first] & contents[second]:
+            raise Configuration(f"a {second} file holds the same slices as a {first} file")
 
 
 def _open_splits(data: Data) -> list[list[Reader]]:
@@ -88,7 +99,7 @@ def _open_splits(data: Data) -> list[list[Reader]]:
 def _expand(patterns: Sequence[str]) -> list[Path]:
     """A pattern that matches nothing stays as it is, for the reader to report."""
     paths: list[str] = []
-    for pattern in map(os.path.expanduser, patterns):
+    for pattern in patterns:
         matches = [] if Path(pattern).exists() else glob.glob(pattern)  # noqa: PTH207
         paths += sorted(matches) or [pattern]
     return [*map(Path, paths)]

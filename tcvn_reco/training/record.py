@@ -107,6 +107,8 @@ class Recorder(lightning.Callback):
         due = time.monotonic() - self._saved_at >= task.job.machine.checkpointSeconds
         if due and not ends_pass:  # the end of a pass is saved with its validation
             self._save(trainer)
+            if trainer.is_global_zero and not trainer.progress_bar_callback:
+                self._say(f"step {task.step:,}/{len(task.batches):,}: loss {outputs['loss']:.4f}")
 
     def on_validation_end(self, trainer: lightning.Trainer, _task: Any) -> None:
         task, state = self._task, self._state

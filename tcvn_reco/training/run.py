@@ -23,7 +23,7 @@ from tcvn_reco.devices import check_device
 from tcvn_reco.errors import Error
 from tcvn_reco.io.atomic import remove_leftovers
 from tcvn_reco.training.config import Machine, Training
-from tcvn_reco.training.folders import claim, write_text
+from tcvn_reco.training.folders import claim, protect_results, write_text
 from tcvn_reco.training.inputs import Inputs
 from tcvn_reco.training.record import CHECKPOINT, LOGS, MODEL, Recorder, State, describe
 from tcvn_reco.training.task import Task
@@ -53,6 +53,7 @@ def train(job: Training, folder: Path, say: Callable[[str], Any] = announce) -> 
         # Lightning starts this same command for each further process, which has a rank above 0.
         first = trainer.is_global_zero
         claim(folder, "train", FILES)
+        protect_results(folder, CHECKPOINT, (MODEL, "summary.json"))
         if first:
             stack.enter_context(_exclusive(folder))
         inputs = Inputs.of(job, folder / "cache")
@@ -61,7 +62,8 @@ def train(job: Training, folder: Path, say: Callable[[str], Any] = announce) -> 
         state = State.resume(folder / CHECKPOINT, {**job.recipe(), "checksum": inputs.checksums})
         recorder = Recorder(task, state, folder, say)
         if first:
-            write_text(folder / "job.fcl", fhicl.dumps(job.model_dump(mode="json")))
+            if not state.step:
+                write_text(folder / "job.fcl", fhicl.dumps(job.model_dump(mode="json")))
             say("\n".join(_introduction(task)))
             if state.passes:  # a kill may have come between the checkpoint and these
                 recorder.publish()
@@ -123,7 +125,9 @@ def _summary(trainer: lightning.Trainer, task: Task, state: State) -> dict[str, 
         "context": task.job.model.context,
         "parameters": sum(p.numel() for p in task.network.parameters() if p.requires_grad),
         "slices_per_pass": task.batches.steps_per_pass * task.batches.batch_size,
-        "left_out": {"train": inputs.train.left_out(), "validation": inputs.validation.left_out()},
+        "left_out": {
+            name: getattr(inputs, name).left_out() for name in ("train", "validation", "test")
+        },
         "best": state.best,
         "test": test,
         "cpu_seconds": round(state.cpu_seconds, 1),
@@ -137,6 +141,9 @@ def _introduction(task: Task) -> Iterator[str]:
         yield from (f"  left out: {count:,} {what}" for what, count in store.left_out().items())
     if surplus := batches.shuffle.surplus_cosmics:
         yield f"each pass leaves out {surplus:,} cosmic slices, drawn anew"
+    for head in task.heads:
+        if absent := [name for name, share in task.class_prior(head).items() if not share]:
+            yield f"no training {head} is of the class {', '.join(absent)}: ignore such scores"
     passes = task.job.schedule.passes
     yield f"{passes:,} × {batches.steps_per_pass:,} steps of {batches.batch_size:,} slices"
     if task.step:

@@ -19,7 +19,7 @@ from optuna.trial import FrozenTrial, TrialState
 from tcvn_reco import fhicl
 from tcvn_reco.errors import Error
 from tcvn_reco.framework.errors import Configuration
-from tcvn_reco.training.folders import claim, require_same, write_table, write_text
+from tcvn_reco.training.folders import claim, protect_results, require_same, write_table, write_text
 from tcvn_reco.training.inputs import Inputs
 from tcvn_reco.training.record import score_of
 from tcvn_reco.training.run import announce, check_machine, train
@@ -40,6 +40,7 @@ def tune(space: Space, folder: Path, say: Callable[[str], Any] = announce) -> No
     torch.set_num_threads(machine.threads)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     claim(folder, "tune", (JOURNAL, TABLE, BEST, "cache", "trials"))
+    protect_results(folder, JOURNAL, (BEST, TABLE))
     worker = _Worker(space, folder, say)
     while worker.run_trial():
         pass
@@ -184,12 +185,16 @@ class _Worker:
         best = max(sound, key=lambda each: each.values[0], default=None)
         if best:
             job = self._space.job(self._space.values(best.params)).model_dump(mode="json")
+            data, model = job["data"], job["model"]
             for split in ("train", "validation", "test"):  # so that it runs from any folder
-                job["data"][split] = [*map(_absolute, job["data"][split])]
+                data[split] = [*map(_absolute, data[split])]
+            data["cache"] = data["cache"] and _absolute(data["cache"])
+            if model["start"] not in (None, "demo"):
+                model["start"] = _absolute(model["start"])
             head = f"# Trial {best.number} of tcvn tune, which scored {best.value:.4f}.\n"
             write_text(self._folder / BEST, head + fhicl.dumps(job))
         return best
 
 
 def _absolute(pattern: str) -> str:
-    return os.fspath(Path(pattern).expanduser().absolute())
+    return os.fspath(Path(pattern).absolute())

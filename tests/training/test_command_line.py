@@ -1,5 +1,7 @@
 """`tcvn train` with good and bad input."""
 
+import shutil
+
 import pytest
 import torch
 from filelock import FileLock
@@ -23,6 +25,24 @@ def test_options_and_statements_change_the_job(train, files, tmp_path):
     assert "96 training slices" in result.output and "beyond the limit" in result.output
     job = fhicl.load(tmp_path / "run/job.fcl")
     assert (job["schedule"]["passes"], job["loss"]["gamma"]) == (1, 0.5)
+
+
+@pytest.mark.parametrize("option", ["--validation", "--test"])
+def test_a_pattern_that_the_shell_expanded_never_leaks_into_training(
+    train, files, tmp_path, option
+):
+    held = [write_ttree(tmp_path / f"{n}.root", sample(n, n + 20)) for n in (150, 170, 190)]
+    assert "96 training slices" in train(files.train, option, *held, "--passes", 1).output
+    assert len(fhicl.load(tmp_path / "run/job.fcl")["data"][option[2:]]) == 3
+
+
+def test_a_copy_of_a_training_file_cannot_validate(train, files, tmp_path):
+    assert "the same slices" in train("--validation", shutil.copy(files.train, tmp_path)).output
+
+
+def test_a_model_whose_checkpoint_was_deleted_is_kept(train, unbroken, tmp_path):
+    (shutil.copytree(unbroken, tmp_path / "run") / "checkpoint.pt").unlink()
+    assert "no checkpoint.pt to resume" in train().output
 
 
 def test_the_description_is_a_job_with_the_defaults():
@@ -50,7 +70,7 @@ def test_the_description_is_a_job_with_the_defaults():
         ("data.test: @local::data.train", "is given twice"),
         ("data.eventLabel: true_pgd", "did you mean true_pdg"),
         ("data.eventLabel: hit_view", "one number each"),
-        ("data.validation: [] data.validationFraction: 1e-9", "no validation slice"),
+        ("data.validation: [] data.validationFraction: 1e-9", "raise data.validationFraction"),
     ],
 )
 def test_a_bad_job_is_refused_with_its_cause(train, tmp_path, statement, message):

@@ -41,15 +41,15 @@ def test_a_run_writes_its_logs_and_its_job_runs_again_to_the_same_model(unbroken
 
 
 def test_it_learns_and_keeps_the_best_pass_with_the_engines_figures(files, tmp_path):
-    seen = write_ttree(tmp_path / "seen.root", sample(0, 96))
-    changes = {"data.test": [str(seen)], "data.maxProngs": 3, "schedule.passes": 10}
+    test = write_ttree(tmp_path / "test.root", sample(144, 192))
+    changes = {"data.test": [str(test)], "data.maxProngs": 3, "schedule.passes": 10}
     changes |= {"optimizer.learningRate": 0.03, "model.settings.width": 16}
     summary = run(files, tmp_path, changes)
     passes, steps = rows_of(tmp_path / "passes.csv"), rows_of(tmp_path / "steps.csv")
     losses = [float(row["prong_loss"]) for row in steps]
     assert np.mean(losses[-5:]) < 0.8 * np.mean(losses[:5])
     assert sum(recalls(summary["best"])) == max(sum(recalls(row)) for row in passes)
-    for figures, path in ((summary["best"], files.validation), (summary["test"], seen)):
+    for figures, path in ((summary["best"], files.validation), (summary["test"], test)):
         assert recalls(figures) == pytest.approx(engine_recalls(tmp_path / MODEL, path, 3))
     assert summary == json.loads((tmp_path / "summary.json").read_text())
     prior = read_info(tmp_path / MODEL).notes["training"]["class_prior"]
@@ -89,13 +89,16 @@ def test_dunes_layout_trains(tmp_path):
     assert classifier.predict(np.full((3, 3, 60, 50), 4000.0)).prongs.shape == (2, 8)
 
 
-def test_files_without_prongs_train_the_event_head(tmp_path):
+def test_files_without_prongs_give_a_model_that_is_never_shown_prongs(tmp_path):
     files = SimpleNamespace(
         train=write_trimmed(tmp_path / "a.h5", sample(0, 48)),
         validation=write_trimmed(tmp_path / "b.h5", sample(48, 64)),
     )
     best = run(files, tmp_path, {"machine.precision": "bfloat16"})["best"]
     assert np.isfinite(best["event_loss"]) and "prong_recall" not in best
+    score = "run", "--model", tmp_path / MODEL, "--no-output", "-s"
+    assert tcvn(*score, files.train).exit_code == 0
+    assert "maxProngs: 0" in tcvn(*score, write_ttree(tmp_path / "c.root", sample())).output
 
 
 @pytest.mark.parametrize(("context", "head"), [("event_only", "event"), ("single_prong", "prong")])
