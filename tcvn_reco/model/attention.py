@@ -62,10 +62,10 @@ class _Attend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, qkv: Tensor, heads: int, padding: Padding) -> tuple[Tensor, Tensor]:
         slices, longest = padding.tokens.shape
-        ctx.layout = heads, padding.tokens.numpy(), padding.filled.sum(1).numpy()
+        ctx.layout = layout = heads, padding.tokens.numpy(), padding.filled.sum(1).numpy()
         out = qkv.new_empty(qkv.size(0), qkv.size(1) // 3)
         weights = qkv.new_zeros(slices, heads, longest, longest)
-        _core.attend(as_array(qkv), *ctx.layout, weights.flatten(1).numpy(), out.numpy())
+        _core.attend(as_array(qkv), *layout, weights.flatten(1).numpy(), out.numpy())
         ctx.save_for_backward(qkv, weights)
         return out, weights
 
@@ -73,10 +73,11 @@ class _Attend(torch.autograd.Function):
     @native.first_order
     def backward(ctx: Any, gradient: Tensor, d_weights: Tensor) -> tuple[Tensor | None, ...]:
         qkv, weights = ctx.saved_tensors
+        layout: tuple[int, Any, Any] = ctx.layout
         d_qkv = qkv.new_zeros(qkv.shape)
         _core.attend_backward(
             as_array(qkv),
-            *ctx.layout,
+            *layout,
             as_array(weights.flatten(1)),
             as_array(gradient),
             as_array(d_weights.flatten(1)).copy(),
