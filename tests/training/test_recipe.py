@@ -5,12 +5,14 @@ import pytest
 import torch
 from sklearn.metrics import balanced_accuracy_score
 from support.models import TINY, example_slices
+from support.training import engine_recalls
 
 from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG, NOVA_EVENT, NOVA_PRONG, Classes
 from tcvn_reco.framework.parameters import validate
 from tcvn_reco.jobfiles import INSTALLED_JOBS, load_job
 from tcvn_reco.labels import mean_recall, recall_counts
 from tcvn_reco.model import PRESETS, TransformerCVN
+from tcvn_reco.modelfile import read_info
 from tcvn_reco.training.config import Optimizer, Schedule, Training
 from tcvn_reco.training.loss import FocalLoss
 from tcvn_reco.training.optimizer import make_optimizer, orthogonalise, rate_factor
@@ -117,6 +119,22 @@ def test_the_papers_job_is_table_3_and_the_defaults():
     assert job.optimizer == Optimizer(type="AdamW", learningRate=1e-5, weightDecay=2e-5)
     assert (job.schedule.passes, job.schedule.cycles, job.schedule.batchSize) == (1024, 16, 2048)
     assert job.model_dump(exclude={"model"}) == Training().model_dump(exclude={"model"})
+
+
+def test_the_default_job_is_the_shipped_models_recipe():
+    recipe, notes = installed("tcvn_train.fcl").recipe(), read_info("demo").notes["training"]
+    assert recipe == {name: notes[name] for name in recipe}
+    assert TransformerCVN.load("demo").config == PRESETS["compact"]
+
+
+def test_the_shipped_model_reaches_its_targets(test_data):
+    def recalls(name, max_prongs=10):
+        return np.array(engine_recalls("demo", test_data / f"sample/{name}.root", max_prongs))
+
+    test = recalls("test")
+    assert (test >= [0.91, 0.85]).all()
+    assert test[0] - recalls("test", max_prongs=0)[0] <= 0.02
+    assert (recalls("validation") - recalls("validation_dim") <= [0.01, 0.015]).all()
 
 
 def test_the_dune_job_has_dunes_classes():
