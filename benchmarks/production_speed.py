@@ -10,19 +10,19 @@ import tempfile
 from pathlib import Path
 
 from commands import TCVN_RUN, compile_package, cost_of, merge, training_files
+from workloads import race
 
 from tcvn_reco.io import EXAMPLE_FILE
 
 SMALL_FILES = 1000
 
 
-def seconds_for(inputs: list[Path], workers: int, scratch: Path) -> float:
-    output = scratch / f"j{workers}" / "%ifb.tcvn.root"
-    return cost_of(*TCVN_RUN, "--model", "demo", *inputs, "-o", output, "-j", workers).seconds
+def compare(name: str, inputs: list[Path], scratch: Path, rounds: int) -> None:
+    def run(workers: int) -> None:
+        output = scratch / f"j{workers}" / "%ifb.tcvn.root"
+        cost_of(*TCVN_RUN, "--model", "demo", *inputs, "-o", output, "-j", workers)
 
-
-def compare(name: str, inputs: list[Path], scratch: Path) -> None:
-    one, two = (seconds_for(inputs, workers, scratch) for workers in (1, 2))
+    one, two = race({"one": (run, [1]), "two": (run, [2])}, rounds).values()
     each = 1000 / len(inputs)
     print(
         f"| {len(inputs):,} {name} | {one:.1f} | {two:.1f} | {one / two:.2f}× "
@@ -44,9 +44,9 @@ def main(scratch: Path, parts: list[str]) -> None:
     print("| Inputs | `-j 1`, s | `-j 2`, s | Gain | ms a file, `-j 1` | ms a file, `-j 2` |")
     print("|---|---|---|---|---|---|")
     if "workers" in parts:
-        compare("training files", training_files(scratch), scratch)
+        compare("training files", training_files(scratch), scratch, rounds=3)
     if "files" in parts:
-        compare("files of one slice", small_files(scratch), scratch)
+        compare("files of one slice", small_files(scratch), scratch, rounds=1)
 
 
 if __name__ == "__main__":
