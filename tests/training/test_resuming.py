@@ -4,12 +4,14 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from support.training import rows_of, run, tcvn, write_job
 
 from tcvn_reco.errors import Error
+from tcvn_reco.io import EXAMPLE_FILE
 from tcvn_reco.training.run import Stopped
 from tcvn_reco.training.task import Task
 
@@ -52,6 +54,16 @@ def test_a_killed_process_resumes_from_its_last_checkpoint(files, unbroken, tmp_
     assert killed.returncode == -signal.SIGKILL
     assert "resuming after step 7" in tcvn(*arguments).output
     assert_same_run(tmp_path, unbroken)
+
+
+def test_a_checkpoint_of_format_1_resumes(tmp_path):
+    """The frozen run stopped after one pass and two steps, on the example file."""
+    shutil.unpack_archive(Path(__file__).parents[1] / "data" / "checkpoint_v1.zip", tmp_path)
+    (first_pass,) = torch.load(tmp_path / "checkpoint.pt")["passes"]
+    result = tcvn("train", "-c", tmp_path / "job.fcl", EXAMPLE_FILE, "-o", tmp_path)
+    assert result.exit_code == 0 and "resuming after step 5" in result.output, result.output
+    kept, _ = rows_of(tmp_path / "passes.csv")
+    assert float(kept["event_loss"]) == pytest.approx(first_pass["event_loss"], rel=1e-4)
 
 
 def test_a_finished_run_restores_its_files_even_if_the_data_moved(files, unbroken, tmp_path):
