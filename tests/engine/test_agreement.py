@@ -10,12 +10,12 @@ from support.models import (
     TABLES,
     assert_same_scores,
     example_slices,
-    instruction_set,
     make_model,
     module_scores,
     random_slice,
     random_slices,
 )
+from support.sparse import instruction_set
 
 from tcvn_reco import Classifier, SliceBatch, sparse
 from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG

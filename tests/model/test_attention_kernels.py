@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.sparse import as_reference, assert_same_function
+from support.sparse import as_reference, assert_same_function, instruction_set
 
 from tcvn_reco import sparse
 from tcvn_reco.model.attention import Padding, attend
@@ -22,21 +22,17 @@ def slice_by_slice(qkv, heads, padding):
     return out, weights
 
 
-@pytest.mark.parametrize("instruction_set", sparse.instruction_sets())
+@pytest.mark.parametrize("isa", sparse.instruction_sets())
 @settings(max_examples=15)
 @given(st.lists(st.integers(0, 20), min_size=1, max_size=4), st.integers(1, 3), st.integers(1, 40))
-def test_values_weights_and_the_gradients_of_both(instruction_set, counts, heads, width):
+def test_values_weights_and_the_gradients_of_both(isa, counts, heads, width):
     torch.manual_seed(0)
     padding = Padding.of(torch.tensor(counts))
     qkv = torch.randn(len(padding.slots), 3 * heads * width, requires_grad=True)
     (precise,) = as_reference(qkv)
-    usual = sparse.instruction_set()
-    sparse.use_instruction_set(instruction_set)
-    try:
+    with instruction_set(isa):
         ours, expected = (
             torch.cat([part.flatten() for part in parts])
             for parts in (attend(qkv, heads, padding), slice_by_slice(precise, heads, padding))
         )
         assert_same_function(ours, [qkv], expected, [precise])
-    finally:
-        sparse.use_instruction_set(usual)

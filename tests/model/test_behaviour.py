@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from support.models import (
     TINY,
     assert_same_scores,
-    instruction_set,
     make_model,
     module_scores,
     random_slice,
     random_slices,
 )
+from support.sparse import instruction_set
 from torch_geometric.data import Batch, Data
 
 from tcvn_reco import SliceBatch, sparse

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from support.cuda import GPU_DEFAULT, KERNELS, running_on
+from support.sparse import instruction_set
 
 from tcvn_reco import sparse
 
@@ -9,10 +10,8 @@ from tcvn_reco import sparse
 def backend(request):
     """Runs the test on each way of computing the layers. Its value is the device to use."""
     if request.param in sparse.instruction_sets():
-        usual = sparse.instruction_set()
-        sparse.use_instruction_set(request.param)
-        yield torch.device("cpu")
-        sparse.use_instruction_set(usual)
+        with instruction_set(request.param):
+            yield torch.device("cpu")
     else:
         with running_on(request.param) as device:
             yield device

@@ -5,18 +5,22 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.sparse import as_reference, assert_close, assert_same_function, random_sparse
+from support.sparse import (
+    as_reference,
+    assert_close,
+    assert_same_function,
+    instruction_set,
+    random_sparse,
+)
 
 from tcvn_reco import sparse
 from tcvn_reco.sparse import native
 
 
 @pytest.fixture(params=sparse.instruction_sets(), scope="module", autouse=True)
-def instruction_set(request):
-    usual = sparse.instruction_set()
-    sparse.use_instruction_set(request.param)
-    yield request.param
-    sparse.use_instruction_set(usual)
+def isa(request):
+    with instruction_set(request.param):
+        yield request.param
 
 
 def small_integers(*shape):
@@ -56,11 +60,11 @@ def test_convolutions_under_autocast(seed, inputs, outputs, stride):
     assert_exactly_the_same_function(convolve, convolve, tensors, bfloat16=True)
 
 
-def test_autocast_rounds_operands_to_nearest_and_only_where_that_is_faster(instruction_set):
+def test_autocast_rounds_operands_to_nearest_and_only_where_that_is_faster(isa):
     x, weight = torch.randn(50, 40), torch.randn(30, 40)
     with torch.autocast("cpu", torch.bfloat16):
         out = native.linear(x, weight, None)
-    if instruction_set == "avx512bf16":
+    if isa == "avx512bf16":
         x, weight = x.bfloat16(), weight.bfloat16()
     assert out.dtype == torch.float32
     assert_close(out, F.linear(*as_reference(x, weight)))

@@ -1,7 +1,6 @@
 """Models and maps for tests. No test depends on a model's exact weights."""
 
 import functools
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -100,14 +99,3 @@ def assert_same_scores(actual, expected, tolerance=0.0, tables=TABLES):
         assert ours.shape == theirs.shape, name
         limit = tolerance * np.abs(theirs).max(initial=1)
         np.testing.assert_allclose(ours, theirs, 0, limit, equal_nan=False, err_msg=name)
-
-
-@contextmanager
-def instruction_set(name):
-    """A `Classifier` keeps the instruction set that it was made under."""
-    usual = sparse.instruction_set()
-    sparse.use_instruction_set(name)
-    try:
-        yield
-    finally:
-        sparse.use_instruction_set(usual)

@@ -1,5 +1,7 @@
 """Dense references for the sparse layers: torch's own operators in float64, with a mask."""
 
+from contextlib import contextmanager
+
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -116,3 +118,14 @@ def pool_in_worker(seeds):
     """A collate function. It is here because a spawned worker must be able to import it."""
     x = random_sparse(seeds[0])
     return x, AvgPool2d(3, 2)(x)
+
+
+@contextmanager
+def instruction_set(name):
+    """A `Classifier` keeps the instruction set that it was made under."""
+    usual = sparse.instruction_set()
+    sparse.use_instruction_set(name)
+    try:
+        yield
+    finally:
+        sparse.use_instruction_set(usual)
