@@ -4,23 +4,19 @@ Usage: TCVN_TEST_DATA=FOLDER python benchmarks/analysis_speed.py
 """
 
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
+
+from commands import TCVN, cost_of
 
 from tcvn_reco.io import EXAMPLE_FILE, open_reader
 
 
 def measure(name, file, *options):
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "tcvn_reco", name, file, "--model", "demo", *options]
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen([*command, "-o", Path(folder, "out.png")], **quiet)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"tcvn {name} failed")
-    return f"{usage.ru_utime + usage.ru_stime:.1f} | {usage.ru_maxrss / 1024:.0f}"
+        output = Path(folder, "out.png")
+        cost = cost_of(*TCVN, name, file, "--model", "demo", *options, "-o", output)
+    return f"{cost.cpu_seconds:.1f} | {cost.peak_megabytes:.0f}"
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time whole processes, for the benchmarks of `tcvn run`."""
+"""Time whole processes, for the benchmarks of the commands."""
 
 from __future__ import annotations
 
@@ -15,13 +15,16 @@ import tcvn_reco
 from tcvn_reco.framework import Job
 from tcvn_reco.io import EXAMPLE_FILE
 
-TCVN_RUN = (sys.executable, "-m", "tcvn_reco", "run")
+TCVN = (sys.executable, "-m", "tcvn_reco")
+TCVN_RUN = (*TCVN, "run")
 
 
 class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
     output: str
+    peak_megabytes: float
+    """At least that of the process which started it."""
 
 
 def cost_of(*command: object) -> Cost:
@@ -33,7 +36,7 @@ def cost_of(*command: object) -> Cost:
     if status:
         raise SystemExit(f"failed: {command}")
     seconds = time.perf_counter() - start
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, output)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, output, usage.ru_maxrss / 1024)
 
 
 def compile_package() -> None:

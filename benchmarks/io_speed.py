@@ -9,10 +9,8 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -22,6 +20,7 @@ import awkward as ak
 import h5py
 import numpy as np
 import uproot
+from commands import TCVN_RUN, cost_of
 from workloads import race
 
 from tcvn_reco import io
@@ -178,10 +177,8 @@ def bare_functions(path: Path, columns: str) -> tuple[Any, Any]:
 
 def job(path: Path) -> tuple[float, float]:
     """The seconds and the peak resident megabytes of the default job."""
-    command = [Path(sys.executable).with_name("tcvn"), "run", "--model", "demo", "-s", path]
-    start = time.perf_counter()
-    report = subprocess.check_output([*command, "-o", path.with_stem("job")], text=True)
-    return time.perf_counter() - start, float(report.partition("VmHWM = ")[2].split()[0])
+    cost = cost_of(*TCVN_RUN, path, "--model", "demo", "-o", path.with_stem("job"))
+    return cost.seconds, float(cost.output.partition("VmHWM = ")[2].split()[0])
 
 
 def measure(name: str, short: Any, long: Any, folder: Path) -> str:
