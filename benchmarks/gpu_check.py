@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tcvn_reco import Error
-from tcvn_reco.devices import check_device
+from tcvn_reco.scoring.devices import check_device
 from tcvn_reco.sparse.cuda import runtime
 
 ROOT = Path(__file__).resolve().parents[1]

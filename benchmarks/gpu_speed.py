@@ -19,10 +19,10 @@ from torch import Tensor
 from workloads import sample_slices
 
 from tcvn_reco import Error, SliceBatch, sparse
-from tcvn_reco.devices import check_device
 from tcvn_reco.maps import offsets_of
 from tcvn_reco.model import MapTensors, TransformerCVN
 from tcvn_reco.model.attention import Padding
+from tcvn_reco.scoring.devices import check_device
 
 PRECISIONS = ("float32", "bfloat16", "float16")  # spconv has no bfloat16
 OURS = "our kernels"

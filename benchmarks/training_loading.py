@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from tcvn_reco.framework.parameters import validate
+from tcvn_reco.parameters import validate
 from tcvn_reco.training import jobs
 from tcvn_reco.training.config import Training
 from tcvn_reco.training.inputs import Inputs

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from tcvn_reco import io
 from tcvn_reco.classes import Classes
-from tcvn_reco.classifier import Classifier
 from tcvn_reco.errors import InputError
 from tcvn_reco.framework import Chunk, Field, InputTag, Parameters, Producer
 from tcvn_reco.framework.file_names import local_path
 from tcvn_reco.framework.plan import stamp_of
 from tcvn_reco.modelfile import DEMO
+from tcvn_reco.scoring.classifier import Classifier
 from tcvn_reco.selection import MAX_SCORED_PRONGS, STATUS_DTYPE, Status, select, spread
 
 _OUTCOMES = {

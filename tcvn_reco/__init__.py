@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 from tcvn_reco.errors import Error
 
 if TYPE_CHECKING:
-    from tcvn_reco.classifier import Classifier, Scores
     from tcvn_reco.maps import SliceBatch, SparseMaps
+    from tcvn_reco.scoring.classifier import Classifier, Scores
 
 __version__ = "0.1.0"
 __all__ = ["Classifier", "Error", "Scores", "SliceBatch", "SparseMaps"]
 
 _HOME = {
-    "Classifier": "classifier",
-    "Scores": "classifier",
+    "Classifier": "scoring.classifier",
+    "Scores": "scoring.classifier",
     "SliceBatch": "maps",
     "SparseMaps": "maps",
 }

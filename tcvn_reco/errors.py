@@ -1,5 +1,7 @@
 """The errors that a user can cause and fix. The command line prints them without a traceback."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
 from importlib.util import find_spec
 
 
@@ -15,6 +17,31 @@ class InputError(Error, ValueError):
 
 class ModelError(Error, ValueError):
     """A model file is missing, damaged or foreign."""
+
+
+class Configuration(Error):
+    """The job's settings are wrong, or do not fit its modules or its input."""
+
+    exit_code = 9
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else all of them."""
+    spellings = {other.lower(): other for other in known}
+    for nearest in get_close_matches(name.lower(), spellings, n=1, cutoff=0.7):
+        return f'did you mean "{spellings[nearest]}"?'
+    return f"known: {', '.join(sorted(spellings.values())) or 'none'}"
+
+
+def require_known_version(
+    what: str, version: int, newest: int, error: type[Error] = InputError
+) -> None:
+    """Refuse stored data that a later release wrote. `what` starts the message."""
+    if version > newest:
+        raise error(
+            f"{what} has format version {version}, and this tcvn-reco reads up to version "
+            f"{newest}; upgrade tcvn-reco"
+        )
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -35,8 +35,8 @@ from tcvn_reco.analysis.style import (
     literal,
     styled,
 )
-from tcvn_reco.classifier import Classifier
 from tcvn_reco.modelfile import ModelSource
+from tcvn_reco.scoring.classifier import Classifier
 from tcvn_reco.selection import Status
 
 _LISTED_PRONGS = 12

@@ -23,10 +23,10 @@ from tcvn_reco.analysis.metrics import (
     spread_of,
 )
 from tcvn_reco.analysis.outcomes import Outcomes, Scorer, collect
-from tcvn_reco.classifier import Classifier
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import NO_CLASS
 from tcvn_reco.modelfile import ModelSource
+from tcvn_reco.scoring.classifier import Classifier
 from tcvn_reco.selection import Status, is_scored
 
 Model = ModelSource | Classifier

@@ -18,11 +18,11 @@ from tcvn_reco.analysis.leave_one_out import LeaveOneOut, LeaveOneOutByClass, le
 from tcvn_reco.analysis.network import frozen
 from tcvn_reco.analysis.saliency import Smoothing
 from tcvn_reco.analysis.slice_view import SliceView, view_slice
-from tcvn_reco.classifier import Classifier
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import NO_CLASS, Chunk, Labels, Reader
 from tcvn_reco.maps import offsets_of
 from tcvn_reco.modelfile import ModelSource
+from tcvn_reco.scoring.classifier import Classifier
 from tcvn_reco.selection import Selection
 
 _CHUNK = 100

@@ -12,11 +12,10 @@ import pydantic
 from numpy.typing import NDArray
 
 from tcvn_reco import fhicl
-from tcvn_reco.errors import InputError
-from tcvn_reco.framework.errors import Configuration
-from tcvn_reco.framework.parameters import Parameters, validate
+from tcvn_reco.errors import Configuration, InputError
 from tcvn_reco.io import Chunk, Reader, ReadError
 from tcvn_reco.maps import MapShape, SparseMaps
+from tcvn_reco.parameters import Parameters, validate
 from tcvn_reco.selection import NOT_FILLED
 
 Floats = NDArray[np.float64]

@@ -13,10 +13,10 @@ from tcvn_reco.analysis.csr import to_csr
 from tcvn_reco.analysis.geometry import MEV_PER_COUNT, VIEWS
 from tcvn_reco.analysis.inputs import Inputs, Progress, measured
 from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG, NOVA_EVENT, NOVA_PRONG, Classes
-from tcvn_reco.classifier import Classifier
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import Chunk, Labels, Reader, ReadError
 from tcvn_reco.maps import SparseMaps
+from tcvn_reco.scoring.classifier import Classifier
 from tcvn_reco.selection import NOT_FILLED, Status, is_scored, spread
 
 _CHUNK = 2000

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from tcvn_reco.analysis.geometry import KNOWN, VIEWS, Floats, Geometry, points
 from tcvn_reco.analysis.inputs import Inputs, measured, most_specific, specific_names
 from tcvn_reco.classes import NOVA_EVENT, NOVA_PRONG, Classes
-from tcvn_reco.classifier import Classifier
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import Chunk, Labels, Reader
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.modelfile import ModelInfo
+from tcvn_reco.scoring.classifier import Classifier
 from tcvn_reco.selection import Selection, spread
 
 _KEYS_AT_ONCE = 100_000

@@ -26,8 +26,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from tcvn_reco.atomic import replacing
 from tcvn_reco.errors import InputError
-from tcvn_reco.io.atomic import replacing
 
 Drawing = TypeVar("Drawing", bound=Callable[..., Any])
 

@@ -89,7 +89,7 @@ def read_job(config: str, settings: tuple[str, ...], **values: Any) -> dict[str,
 def command(output: Path | None, print_description: bool, **options: Any) -> None:
     """Train a model on FILES. The same command resumes a run that was stopped."""
     require_extra("train", "lightning", "matplotlib", "mplhep")
-    from tcvn_reco.framework.parameters import describe, validate
+    from tcvn_reco.parameters import describe, validate
     from tcvn_reco.training.config import Training
 
     if print_description:

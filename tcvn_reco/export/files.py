@@ -13,17 +13,17 @@ from typing import Any
 import torch
 
 from tcvn_reco import __version__
-from tcvn_reco.classifier import Classifier
+from tcvn_reco.atomic import replacing
 from tcvn_reco.errors import InputError, ModelError
 from tcvn_reco.export.interface import PUBLIC, Interface
 from tcvn_reco.export.native import NativeScorer
 from tcvn_reco.export.portable import PortableScorer
 from tcvn_reco.export.tracing import freeze, quietly
 from tcvn_reco.export.verify import verify
-from tcvn_reco.io.atomic import replacing
 from tcvn_reco.io.formats import is_event_file
 from tcvn_reco.model import TransformerCVN
 from tcvn_reco.modelfile import ModelFile, ModelInfo, ModelSource, is_model_file
+from tcvn_reco.scoring.classifier import Classifier
 
 FORMAT_VERSION = 1
 

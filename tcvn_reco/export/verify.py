@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from tcvn_reco.classifier import Classifier
 from tcvn_reco.errors import ModelError
 from tcvn_reco.maps import SparseMaps
 from tcvn_reco.modelfile import ModelInfo
+from tcvn_reco.scoring.classifier import Classifier
 
 TOLERANCE = 1e-4
 

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from inspect import getdoc
 
-from tcvn_reco.errors import Error
-from tcvn_reco.framework.errors import BadOptions, did_you_mean
-from tcvn_reco.framework.parameters import describe
+from tcvn_reco.errors import Error, did_you_mean
+from tcvn_reco.framework.errors import BadOptions
 from tcvn_reco.framework.plugins import Plugins, declaration
 from tcvn_reco.framework.services import SERVICES
+from tcvn_reco.parameters import describe
 
 
 def list_modules() -> str:

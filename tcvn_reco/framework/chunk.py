@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcvn_reco.framework.errors import LogicError, ProductNotFound, did_you_mean
+from tcvn_reco.errors import did_you_mean
+from tcvn_reco.framework.errors import LogicError, ProductNotFound
 from tcvn_reco.framework.histograms import Histogram
 from tcvn_reco.framework.inputs import Counts, Mask
 from tcvn_reco.framework.products import Product, Scope, Tag

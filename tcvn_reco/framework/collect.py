@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tcvn_reco.framework.history import Process
 from tcvn_reco.framework.inputs import Mask
 from tcvn_reco.framework.layout import HISTOGRAM_FILE
 from tcvn_reco.framework.output_files import OutputFiles
-from tcvn_reco.framework.provenance import Process
 from tcvn_reco.framework.report import Report
 from tcvn_reco.framework.schedule import Schedule
 from tcvn_reco.framework.worker import Round

@@ -4,18 +4,11 @@ from __future__ import annotations
 
 import signal
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from pathlib import Path
 
-from tcvn_reco.errors import Error
-
-
-class Configuration(Error):
-    """The job's settings are wrong, or do not fit its modules or its input."""
-
-    exit_code = 9
+from tcvn_reco.errors import Configuration, Error
 
 
 class LogicError(Error):
@@ -74,14 +67,6 @@ class Interrupted(Error):
     def __init__(self, number: int, is_error: bool = True) -> None:
         super().__init__(f"stopped by {signal.Signals(number).name}")
         self.exit_code = 128 + number if is_error else 0
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest known one, or else all of them."""
-    spellings = {other.lower(): other for other in known}
-    for nearest in get_close_matches(name.lower(), spellings, n=1, cutoff=0.7):
-        return f'did you mean "{spellings[nearest]}"?'
-    return f"known: {', '.join(sorted(spellings.values())) or 'none'}"
 
 
 def explain(error: BaseException) -> str:

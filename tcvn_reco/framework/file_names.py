@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from tcvn_reco.framework.errors import Configuration
+from tcvn_reco.errors import Configuration
 
 SubRun = tuple[int, int]
 """A run, and a subrun of it."""

@@ -52,7 +52,8 @@ def write_histograms(
 ) -> None:
     import uproot
 
-    from tcvn_reco.io import provenance, replacing
+    from tcvn_reco import provenance
+    from tcvn_reco.atomic import replacing
 
     with replacing(path) as temporary, uproot.recreate(temporary) as file:
         for name, histogram in histograms.items():

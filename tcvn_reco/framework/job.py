@@ -8,28 +8,23 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from tcvn_reco.errors import Configuration
 from tcvn_reco.framework.collect import Collector
-from tcvn_reco.framework.errors import (
-    BadOptions,
-    Configuration,
-    FileOpenError,
-    ServiceNotFound,
-    setting_up,
-)
+from tcvn_reco.framework.errors import BadOptions, FileOpenError, ServiceNotFound, setting_up
 from tcvn_reco.framework.event_loop import EventLoop, Progress
 from tcvn_reco.framework.file_names import FileName, local_path
+from tcvn_reco.framework.history import Process
 from tcvn_reco.framework.inputs import Input
 from tcvn_reco.framework.layout import HISTOGRAM_FILE, HOMES, Entry, Layout, table_at
 from tcvn_reco.framework.module import Context, Module, Output, Source
 from tcvn_reco.framework.options import configure, load_job
 from tcvn_reco.framework.output_files import OutputFiles
-from tcvn_reco.framework.parameters import validate
 from tcvn_reco.framework.plan import Part, choose_parts, choose_targets, doubts_about
 from tcvn_reco.framework.plugins import Plugins, declaration
-from tcvn_reco.framework.provenance import Process
 from tcvn_reco.framework.report import Report
 from tcvn_reco.framework.schedule import Schedule
 from tcvn_reco.framework.services import Services
+from tcvn_reco.parameters import validate
 
 
 class Job:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from tcvn_reco.framework.errors import BadJobFile, BadLayout, Configuration, did_you_mean
+from tcvn_reco.errors import Configuration, did_you_mean
+from tcvn_reco.framework.errors import BadJobFile, BadLayout
 
 TRIGGER_RESULTS = "TriggerResults"
 HISTOGRAM_FILE = "TFileService"

@@ -15,8 +15,8 @@ from tcvn_reco.framework.chunk import Chunk
 from tcvn_reco.framework.errors import LogicError
 from tcvn_reco.framework.histograms import Histogram
 from tcvn_reco.framework.inputs import Counts, Input, Mask
-from tcvn_reco.framework.parameters import Parameters
 from tcvn_reco.framework.products import Field, Product, Tag
+from tcvn_reco.parameters import Parameters
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tcvn_reco import fhicl, jobfiles
-from tcvn_reco.framework.errors import BadJobFile, BadOptions, did_you_mean, setting_up
+from tcvn_reco.errors import did_you_mean
+from tcvn_reco.framework.errors import BadJobFile, BadOptions, setting_up
 from tcvn_reco.framework.file_names import refuse_clashes
 from tcvn_reco.framework.layout import HOMES, Layout, table_at, table_in
 from tcvn_reco.framework.plugins import Plugins

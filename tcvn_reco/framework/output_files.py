@@ -11,11 +11,11 @@ from tcvn_reco.errors import Error
 from tcvn_reco.framework.errors import JobFailure, explain
 from tcvn_reco.framework.file_names import partial_name
 from tcvn_reco.framework.histograms import write_histograms
+from tcvn_reco.framework.history import Process
 from tcvn_reco.framework.inputs import Mask
 from tcvn_reco.framework.layout import HISTOGRAM_FILE
 from tcvn_reco.framework.module import Module, Output, Written
 from tcvn_reco.framework.plan import Part, Target
-from tcvn_reco.framework.provenance import Process
 from tcvn_reco.framework.report import Report
 from tcvn_reco.framework.schedule import Schedule
 from tcvn_reco.framework.worker import Round
@@ -32,7 +32,7 @@ class HistogramFile:
         }
 
     def open(self, path: Path, *_: object) -> None:
-        from tcvn_reco.io.atomic import temporary_beside
+        from tcvn_reco.atomic import temporary_beside
 
         temporary_beside(path).unlink()  # learn now, not after the last record, if it is writable
         self._path = path

@@ -14,9 +14,10 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
-from tcvn_reco.framework.errors import Configuration, did_you_mean, setting_up
+from tcvn_reco.errors import Configuration, did_you_mean
+from tcvn_reco.framework.errors import setting_up
 from tcvn_reco.framework.module import Module
-from tcvn_reco.framework.parameters import Parameters
+from tcvn_reco.parameters import Parameters
 
 HOME = "tcvn_reco.modules"
 """The package whose `BUILT_IN` lists our own modules, and the entry-point group for others."""

@@ -9,8 +9,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import BeforeValidator
 
-from tcvn_reco.errors import InputError
-from tcvn_reco.framework.errors import LogicError, ProductNotFound, did_you_mean
+from tcvn_reco.errors import InputError, did_you_mean
+from tcvn_reco.framework.errors import LogicError, ProductNotFound
 from tcvn_reco.framework.inputs import Input, history_of
 
 

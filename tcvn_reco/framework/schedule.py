@@ -8,7 +8,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.framework.errors import Configuration, did_you_mean, setting_up
+from tcvn_reco.errors import Configuration, did_you_mean
+from tcvn_reco.framework.errors import setting_up
 from tcvn_reco.framework.inputs import Input, Mask, history_of
 from tcvn_reco.framework.layout import Layout, Step
 from tcvn_reco.framework.module import Analyzer, Filter, Module, Observer, Output

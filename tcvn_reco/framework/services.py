@@ -9,8 +9,8 @@ from enum import Enum
 
 from pydantic import Field, model_validator
 
-from tcvn_reco.framework.errors import Configuration
-from tcvn_reco.framework.parameters import Parameters
+from tcvn_reco.errors import Configuration
+from tcvn_reco.parameters import Parameters
 
 
 class Action(Enum):

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.framework.errors import Configuration, did_you_mean
+from tcvn_reco.errors import Configuration, did_you_mean
 from tcvn_reco.framework.inputs import Input, Mask, history_of
 from tcvn_reco.framework.layout import TRIGGER_RESULTS
 from tcvn_reco.framework.products import Field, Product

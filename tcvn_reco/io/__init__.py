@@ -7,7 +7,6 @@
 uproot and h5py are imported only when a file of their format is opened.
 """
 
-from tcvn_reco.io.atomic import replacing
 from tcvn_reco.io.chunk import Chunk, Hits, Keys, StoredScores
 from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import ReadError, WriteError
@@ -35,5 +34,4 @@ __all__ = [
     "open_reader",
     "open_writer",
     "read_provenance",
-    "replacing",
 ]

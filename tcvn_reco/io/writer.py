@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tcvn_reco import atomic, provenance
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import atomic, provenance
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import WriteError, writing

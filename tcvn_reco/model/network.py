@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from tcvn_reco.atomic import replacing
 from tcvn_reco.errors import InputError, ModelError
-from tcvn_reco.io.atomic import replacing
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.model.attention import Padding
 from tcvn_reco.model.cnn import make_cnn

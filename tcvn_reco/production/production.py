@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tcvn_reco import io
+from tcvn_reco.atomic import remove_leftovers
 from tcvn_reco.errors import Error
 from tcvn_reco.framework import Job, Report
 from tcvn_reco.framework.errors import BadOptions
@@ -15,7 +16,6 @@ from tcvn_reco.framework.event_loop import Progress
 from tcvn_reco.framework.file_names import SubRun, refuse_clashes
 from tcvn_reco.framework.plan import Part, stamp_of
 from tcvn_reco.framework.signals import deferred_signals
-from tcvn_reco.io.atomic import remove_leftovers
 from tcvn_reco.production.task import Result, Task
 
 if TYPE_CHECKING:

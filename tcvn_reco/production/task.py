@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tcvn_reco.errors import Error
+from tcvn_reco.errors import Configuration, Error
 from tcvn_reco.framework import Job, Report, configure
-from tcvn_reco.framework.errors import Configuration, Interrupted, explain
+from tcvn_reco.framework.errors import Interrupted, explain
 
 
 class Result(NamedTuple):

@@ -15,9 +15,9 @@ from pydantic import (
     model_validator,
 )
 
-from tcvn_reco.framework.errors import did_you_mean
-from tcvn_reco.framework.parameters import Parameters
+from tcvn_reco.errors import did_you_mean
 from tcvn_reco.model import PRESETS
+from tcvn_reco.parameters import Parameters
 from tcvn_reco.selection import MAX_SCORED_PRONGS
 
 FileName = Annotated[str, AfterValidator(os.path.expanduser)]

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tcvn_reco.atomic import replacing
 from tcvn_reco.errors import Error
-from tcvn_reco.io import replacing
 
 
 def claim(folder: Path, command: str, names: Iterable[str]) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from rich.progress import track
 
-from tcvn_reco.framework.errors import Configuration
+from tcvn_reco.errors import Configuration
 from tcvn_reco.io import Reader, ReadError, open_reader
 from tcvn_reco.model import PRESETS, TransformerCVN
 from tcvn_reco.modelfile import read_info

@@ -15,8 +15,8 @@ import torch
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor
 
+from tcvn_reco.atomic import replacing
 from tcvn_reco.errors import Error
-from tcvn_reco.io import replacing
 from tcvn_reco.training.curves import draw_curves
 from tcvn_reco.training.folders import require_same, write_table
 from tcvn_reco.training.task import Diverged, Task

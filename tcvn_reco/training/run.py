@@ -19,9 +19,9 @@ from lightning.pytorch.callbacks import RichProgressBar
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from tcvn_reco import fhicl
-from tcvn_reco.devices import check_device
+from tcvn_reco.atomic import remove_leftovers
 from tcvn_reco.errors import Error
-from tcvn_reco.io.atomic import remove_leftovers
+from tcvn_reco.scoring.devices import check_device
 from tcvn_reco.training.config import Machine, Training
 from tcvn_reco.training.folders import claim, protect_results, write_text
 from tcvn_reco.training.inputs import Inputs

@@ -17,8 +17,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from tcvn_reco import fhicl
-from tcvn_reco.errors import Error
-from tcvn_reco.framework.errors import Configuration
+from tcvn_reco.errors import Configuration, Error
 from tcvn_reco.training.folders import claim, protect_results, require_same, write_table, write_text
 from tcvn_reco.training.inputs import Inputs
 from tcvn_reco.training.record import score_of

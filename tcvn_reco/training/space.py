@@ -10,8 +10,8 @@ from typing import Any
 from optuna import distributions
 from pydantic import ConfigDict, Field, model_validator
 
-from tcvn_reco.framework.errors import Configuration
-from tcvn_reco.framework.parameters import Parameters, validate
+from tcvn_reco.errors import Configuration
+from tcvn_reco.parameters import Parameters, validate
 from tcvn_reco.training.config import Training
 from tcvn_reco.training.jobs import assign
 

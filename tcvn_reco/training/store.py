@@ -19,8 +19,9 @@ import safetensors.numpy
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from tcvn_reco.atomic import replacing
 from tcvn_reco.errors import Error
-from tcvn_reco.io import NO_CLASS, Chunk, Keys, Labels, Reader, ReadError, replacing
+from tcvn_reco.io import NO_CLASS, Chunk, Keys, Labels, Reader, ReadError
 from tcvn_reco.maps import SliceBatch, SparseMaps
 from tcvn_reco.training.examples import Examples, Labelled, Layout, has_class
 

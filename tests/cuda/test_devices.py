@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from tcvn_reco import Classifier
-from tcvn_reco.devices import check_device
 from tcvn_reco.errors import InputError
+from tcvn_reco.scoring.devices import check_device
 
 
 def pretend(monkeypatch, built, count):

@@ -7,17 +7,10 @@ from pathlib import Path
 import pytest
 from support import files
 
+from tcvn_reco import atomic
+from tcvn_reco.atomic import replacing
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import (
-    Column,
-    KeepRules,
-    WriteError,
-    atomic,
-    open_reader,
-    open_writer,
-    read_provenance,
-    replacing,
-)
+from tcvn_reco.io import Column, KeepRules, WriteError, open_reader, open_writer, read_provenance
 
 
 @pytest.fixture(params=["ttree.root", "prod5.h5"])

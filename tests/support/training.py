@@ -10,9 +10,9 @@ from support.models import TINY
 
 from tcvn_reco import Classifier, fhicl
 from tcvn_reco.cli import main
-from tcvn_reco.framework.parameters import validate
 from tcvn_reco.io import open_reader
 from tcvn_reco.model import ModelConfig
+from tcvn_reco.parameters import validate
 from tcvn_reco.training import jobs
 from tcvn_reco.training.config import Training
 from tcvn_reco.training.run import train

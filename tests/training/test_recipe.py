@@ -8,11 +8,11 @@ from support.models import TINY, example_slices
 from support.training import engine_recalls
 
 from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG, NOVA_EVENT, NOVA_PRONG, Classes
-from tcvn_reco.framework.parameters import validate
 from tcvn_reco.jobfiles import INSTALLED_JOBS, load_job
 from tcvn_reco.labels import mean_recall, recall_counts
 from tcvn_reco.model import PRESETS, TransformerCVN
 from tcvn_reco.modelfile import read_info
+from tcvn_reco.parameters import validate
 from tcvn_reco.training.config import Optimizer, Schedule, Training
 from tcvn_reco.training.loss import FocalLoss
 from tcvn_reco.training.optimizer import make_optimizer, orthogonalise, rate_factor

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tcvn_reco.io import provenance
+from tcvn_reco import provenance
 from tcvn_reco.io.errors import cannot_carry
 from tcvn_reco.io.hdf5.objects import holds_references
 from tcvn_reco.io.names import is_exposure

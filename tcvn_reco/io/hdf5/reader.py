@@ -13,8 +13,9 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from tcvn_reco import provenance
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import provenance, stored_maps
+from tcvn_reco.io import stored_maps
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import Column
 from tcvn_reco.io.hdf5.rows import Ranges, Rows

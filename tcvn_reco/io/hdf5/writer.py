@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.io import atomic, provenance
+from tcvn_reco import atomic, provenance
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import WriteError, reading
 from tcvn_reco.io.hdf5.keys import KeyIndex

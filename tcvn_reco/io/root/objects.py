@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tcvn_reco import provenance
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import provenance
 from tcvn_reco.io.errors import cannot_carry, reading
 from tcvn_reco.io.names import is_exposure
 from tcvn_reco.io.root import histograms

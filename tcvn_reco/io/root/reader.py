@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tcvn_reco import provenance
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import names, provenance, stored_maps
+from tcvn_reco.io import names, stored_maps
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.root.trees import TREE_CLASSES, Tree, class_names, open_file

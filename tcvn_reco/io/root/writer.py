@@ -10,7 +10,7 @@ import numpy as np
 import uproot
 from numpy.typing import NDArray
 
-from tcvn_reco.io import provenance
+from tcvn_reco import provenance
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import WriteError, reading
 from tcvn_reco.io.names import KEYS

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tcvn_reco.devices import check_device
 from tcvn_reco.errors import InputError, ModelError
 from tcvn_reco.maps import SliceBatch, SparseMaps, as_numbers
 from tcvn_reco.modelfile import ModelFile, ModelSource
+from tcvn_reco.scoring.devices import check_device
 
 if TYPE_CHECKING:
     from tcvn_reco._core import Engine
-    from tcvn_reco.torch_engine import Tables, TorchEngine
+    from tcvn_reco.scoring.torch_engine import Tables, TorchEngine
 
 Probabilities = NDArray[np.float32]
 Slice = ArrayLike | SparseMaps
@@ -85,7 +85,7 @@ class Classifier:
         if self.device != "cpu":
             if precision != "float32":
                 raise InputError(f'the precision "{precision}" is for the CPU; a GPU takes float32')
-            from tcvn_reco import torch_engine
+            from tcvn_reco.scoring import torch_engine
 
             self._engine = torch_engine.TorchEngine(file, self.device)
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails, to_jsonable_python
 
-from tcvn_reco.framework.errors import Configuration, did_you_mean
+from tcvn_reco.errors import Configuration, did_you_mean
 
 
 class Parameters(BaseModel):

@@ -1,0 +1,1 @@
+"""From a model's declaration and some slices to their scores."""
