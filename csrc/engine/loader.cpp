@@ -94,6 +94,12 @@ Loader::StepPointer Loader::step(const Json& op, Flow& flow, int nesting) {
   if (name == "gelu") {
     return row_step(flow.width, [kernels](auto in, auto out, auto&) { kernels->gelu(in, out); });
   }
+  if (name == "relu") {
+    return row_step(flow.width, [kernels, ones = AlignedFloats(flow.width, 1),
+                                 zeros = AlignedFloats(flow.width)](auto in, auto out, auto&) {
+      kernels->activate(in, {ones.data(), zeros.data(), zeros.data()}, out);
+    });
+  }
   if (name == "norm_act") {
     return row_step(flow.width,
                     [kernels, norm = norm_act(op, flow.width)](auto in, auto out, auto&) {

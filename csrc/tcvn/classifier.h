@@ -10,16 +10,9 @@
 #include "tcvn/error.h"
 #include "tcvn/maps.h"
 #include "tcvn/pixel_mapper.h"
+#include "tcvn/precision.h"
 
 namespace tcvn {
-
-enum class Precision {
-  kFloat32,
-  kInt8,  // 8-bit weights and 16-bit activations in the matrix products
-};
-
-// "float32" or "int8".
-Precision precision_named(const std::string& name);
 
 struct ClassNames {
   std::vector<std::string> fine;
