@@ -16,7 +16,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tcvn_reco import Error
 from tcvn_reco.scoring.devices import check_device
 from tcvn_reco.sparse.cuda import runtime
 
@@ -50,7 +49,7 @@ def stages(on_gpu: bool) -> Iterator[Stage]:
         sanitizer += ["--kernel-name", "kns=tcvn", "--report-api-errors=no"]
         yield Stage(tool, [*sanitizer, *tests, f"gpu-kernels and ({SANITIZED})"], 80)
     trial = [] if on_gpu else ["--device=cpu", "--batches=2", "--repeats=1", "--precisions=float32"]
-    yield Stage("benchmark", [sys.executable, "benchmarks/gpu_speed.py", *trial], SECONDS)
+    yield Stage("benchmark", [sys.executable, "-m", "benchmarks", "gpu", *trial], SECONDS)
 
 
 def run(stage: Stage, seconds: float) -> str:
@@ -64,7 +63,7 @@ def run(stage: Stage, seconds: float) -> str:
     return {0: "passed", 124: "out of time"}.get(done.returncode, "FAILED")
 
 
-def main() -> int:
+def main(arguments: list[str]) -> int:
     deadline = time.monotonic() + SECONDS
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -72,7 +71,7 @@ def main() -> int:
         action="store_true",
         help="without a GPU: the tests on the CPU shim, no sanitizer, and a tiny benchmark",
     )
-    on_gpu = not parser.parse_args().rehearse
+    on_gpu = not parser.parse_args(arguments).rehearse
     if on_gpu:  # or else the tests would skip, and seem to pass
         check_device("cuda")
         runtime.extension()
@@ -86,10 +85,3 @@ def main() -> int:
     for name, outcome, seconds in rows:
         print(f"| {name} | {outcome} | {seconds:.0f} |")
     return int(any(outcome != "passed" for _, outcome, _ in rows))
-
-
-if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except Error as error:
-        sys.exit(f"error: {error}")

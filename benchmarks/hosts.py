@@ -1,6 +1,6 @@
 """Time, first-call time and memory of each C++ host, one slice a call.
 
-Usage: python benchmarks/hosts.py [MODEL]
+Usage: python -m benchmarks hosts [MODEL]
 
 MODEL is a model file or "demo"; the default is the paper preset. The hosts are built in
 build/hosts on the first run, against TCVN_LIBTORCH_2_1 if it is set and Python's libtorch if not.
@@ -16,8 +16,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from workloads import sample_slices
 
+from benchmarks.support.workloads import sample_slices
 from tcvn_reco import Classifier
 from tcvn_reco.export import export
 from tcvn_reco.model import TransformerCVN
@@ -86,7 +86,8 @@ def compare(programs: Path, classifier: Classifier, folder: Path) -> None:
         )
 
 
-def main(model: str | None = None) -> None:
+def main(arguments: list[str]) -> None:
+    model = arguments[0] if arguments else None
     os.environ["OMP_NUM_THREADS"] = "1"  # DUNE's module sets no limit of its own
     old = os.environ.get("TCVN_LIBTORCH_2_1")
     name, libtorch = ("2.1", old) if old else ("current", CURRENT_LIBTORCH)
@@ -97,7 +98,3 @@ def main(model: str | None = None) -> None:
             model = str(Path(folder, "paper.safetensors"))
             TransformerCVN.from_preset("paper").save(model)
         compare(prefix / "bin", Classifier(model), Path(folder))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import statistics
 
-import spconv_peer
 import torch
-from workloads import race, sample_slices
 
+from benchmarks.support import spconv_peer
+from benchmarks.support.workloads import race, sample_slices
 from tcvn_reco.model import MapTensors, ModelConfig
 from tcvn_reco.model.inputs import PixelFeatures
 from tcvn_reco.sparse import Conv2d, Sites, SparseTensor, use_portable
@@ -39,7 +39,8 @@ def speed_up(sites: Sites, channels: int) -> float:
     return min(seconds["portable"], seconds["spconv"]) / seconds["ours"]
 
 
-def report() -> None:
+def main(arguments: list[str]) -> None:
+    torch.set_num_threads(1)
     maps = MapTensors.of(sample_slices(2048))
     every = PixelFeatures(ModelConfig())(maps.slice_pixels, maps.slice_values, maps.slice_sizes)
     print("| Sites |", " | ".join(f"{channels} channels" for channels in CHANNELS), "|")

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import portable
 import torch
-from workloads import race, sample_slices
 
+from benchmarks.support import portable
+from benchmarks.support.workloads import race, sample_slices
 from tcvn_reco import Classifier
 from tcvn_reco.maps import NOVA_SHAPE, SliceBatch
 from tcvn_reco.model import TransformerCVN
@@ -49,7 +49,7 @@ def cases() -> Iterator[tuple[str, TransformerCVN, list[np.ndarray]]]:
         yield "Real DUNE maps, no prongs", dune, [*map(dune_crop, sorted(real.glob("dune/*.gz")))]
 
 
-def main() -> None:
+def main(arguments: list[str]) -> None:
     torch.set_num_threads(1)
     print("| ms a slice | Pixels hit | Portable | float32 | int8 |")
     print("|---" * 5 + "|")
@@ -66,7 +66,3 @@ def main() -> None:
             pixels = np.mean([np.count_nonzero(one) for one in maps])
             cells = " | ".join(f"{time:.2f} ({peer / time:.1f}×)" for time in ours)
             print(f"| {name} | {pixels:,.0f} | {peer:.2f} | {cells} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,8 +1,6 @@
-"""How far int8 moves a trained model's scores: python benchmarks/precision.py MODEL FILE."""
+"""How far int8 moves a trained model's scores: python -m benchmarks precision MODEL FILE."""
 
 from __future__ import annotations
-
-import sys
 
 import numpy as np
 
@@ -12,7 +10,8 @@ from tcvn_reco.labels import mean_recall, recall_counts
 from tcvn_reco.selection import spread
 
 
-def main(model: str, file: str) -> None:
+def main(arguments: list[str]) -> None:
+    model, file = arguments
     with open_reader(file) as reader:
         chunk = reader.read()
         chosen, truth = chunk.select(), chunk.truth
@@ -27,7 +26,3 @@ def main(model: str, file: str) -> None:
         moves = np.percentile(abs(exact - rounded).max(axis=1), [50, 99, 100])
         cells = (f"{value:.4f}" for value in (*map(mean_recall, counts), *moves))
         print(f"| {name} |", " | ".join(cells), "|")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -1,6 +1,6 @@
 """The headline comparison: the `paper` preset on one thread, against the fastest peer.
 
-Usage: python benchmarks/speed.py [--plot FILE]
+Usage: python -m benchmarks speed [--plot FILE]
 """
 
 from __future__ import annotations
@@ -12,15 +12,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import layer
 import numpy as np
-import portable
-import spconv_peer
 import torch
-from commands import TCVN_RUN, compile_package, cost_of, merge
-from floor import Floor
-from workloads import Work, race, sample_slices, split
 
+from benchmarks.support import portable, spconv_peer
+from benchmarks.support.commands import TCVN_RUN, compile_package, cost_of, merge
+from benchmarks.support.floor import Floor
+from benchmarks.support.workloads import Work, race, sample_slices, split
 from tcvn_reco import Classifier, io, sparse
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.model import MapTensors, TransformerCVN
@@ -129,10 +127,10 @@ def plot(rows: list[Row], path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
-def main() -> None:
+def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot", type=Path, help="also draw the table into this file")
-    arguments = parser.parse_args()
+    options = parser.parse_args(arguments)
     torch.set_num_threads(1)
     torch.manual_seed(0)
     model, slices = TransformerCVN.from_preset("paper"), sample_slices(BATCH)
@@ -155,11 +153,5 @@ def main() -> None:
             cells = [row.work, *peers, *ours, f"{row.floor * 1e3:.2f}"]
             print("|", " | ".join(cells), "|", flush=True)
             rows.append(row)
-    if arguments.plot:
-        plot(rows, arguments.plot)
-    print()
-    layer.report()
-
-
-if __name__ == "__main__":
-    main()
+    if options.plot:
+        plot(rows, options.plot)

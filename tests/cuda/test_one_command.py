@@ -1,7 +1,6 @@
 """benchmarks/gpu_check.py, and the parts of the benchmark that it runs."""
 
 import importlib
-import sys
 
 import pytest
 import torch
@@ -13,15 +12,14 @@ from tcvn_reco.model.attention import Padding
 
 @pytest.fixture
 def script(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    return importlib.import_module
+    monkeypatch.syspath_prepend(ROOT)
+    return lambda name: importlib.import_module(f"benchmarks.{name}")
 
 
 def test_a_missing_card_is_not_a_pass(script, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["check"])
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     with pytest.raises(InputError, match="not available"):
-        script("gpu_check").main()
+        script("gpu_check").main([])
 
 
 @pytest.mark.parametrize(
@@ -35,14 +33,13 @@ def test_a_missing_card_is_not_a_pass(script, monkeypatch):
 )
 def test_only_a_stage_that_passed_counts_as_one(script, monkeypatch, capsys, command, outcome):
     check = script("gpu_check")
-    monkeypatch.setattr(sys, "argv", ["check", "--rehearse"])
     monkeypatch.setattr(check, "stages", lambda _: [check.Stage("one", command, 1)])
-    assert check.main() == (outcome != "passed")
+    assert check.main(["--rehearse"]) == (outcome != "passed")
     assert f"| one | {outcome} |" in capsys.readouterr().out
 
 
 def test_the_benchmark_pads_as_the_model_does(script):
     pytest.importorskip("torch_geometric")
-    speed = script("gpu_speed")
+    speed = script("gpu")
     maps, padding = speed.load(speed.sample_slices(40), 50, torch.device("cpu"))
     torch.testing.assert_close(padding, Padding.of(maps.prong_counts))

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from gpu_peers import DenseCNN, SpconvCNN, with_cnns
 from torch import Tensor
-from workloads import sample_slices
 
-from tcvn_reco import Error, SliceBatch, sparse
+from benchmarks.support.gpu_peers import DenseCNN, SpconvCNN, with_cnns
+from benchmarks.support.workloads import sample_slices
+from tcvn_reco import SliceBatch, sparse
 from tcvn_reco.maps import offsets_of
 from tcvn_reco.model import MapTensors, TransformerCVN
 from tcvn_reco.model.attention import Padding
@@ -107,13 +107,13 @@ def check_agreement(model: TransformerCVN, inputs: Inputs) -> None:
             torch.testing.assert_close(logits(model, inputs), expected, rtol=0, atol=1e-3)
 
 
-def main() -> None:
+def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", help='"cpu" tries this script out')
     parser.add_argument("--batches", type=int, nargs="+", default=[512, 2048, 8])
     parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--repeats", type=int, default=7)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if min(options.batches) < 2 or options.repeats < 1:
         parser.error("expected batches of at least 2 slices, and at least 1 repeat")
     device = torch.device(check_device(options.device))
@@ -150,10 +150,3 @@ def main() -> None:
                 print("|", " | ".join(map(str, cells)), "|", flush=True)
     for way, cause in failures.items():
         print(f"\nWhere {way} has no time: {cause}")
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except Error as error:
-        raise SystemExit(f"error: {error}") from None

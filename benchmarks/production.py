@@ -1,17 +1,15 @@
 """What a production gains from a second worker, and what each file costs it.
 
-Usage: TCVN_TEST_DATA=FOLDER python benchmarks/production_speed.py [workers | files]
+Usage: TCVN_TEST_DATA=FOLDER python -m benchmarks production [workers | files]
 """
 
 from __future__ import annotations
 
-import sys
 import tempfile
 from pathlib import Path
 
-from commands import TCVN_RUN, compile_package, cost_of, merge, training_files
-from workloads import race
-
+from benchmarks.support.commands import TCVN_RUN, compile_package, cost_of, merge, training_files
+from benchmarks.support.workloads import race
 from tcvn_reco.io import EXAMPLE_FILE
 
 SMALL_FILES = 1000
@@ -39,7 +37,7 @@ def small_files(scratch: Path) -> list[Path]:
     return paths
 
 
-def main(scratch: Path, parts: list[str]) -> None:
+def report(scratch: Path, parts: list[str]) -> None:
     compile_package()
     print("| Inputs | `-j 1`, s | `-j 2`, s | Gain | ms a file, `-j 1` | ms a file, `-j 2` |")
     print("|---|---|---|---|---|---|")
@@ -49,6 +47,6 @@ def main(scratch: Path, parts: list[str]) -> None:
         compare("files of one slice", small_files(scratch), scratch, rounds=1)
 
 
-if __name__ == "__main__":
+def main(arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder), sys.argv[1:] or ["workers", "files"])
+        report(Path(folder), arguments or ["workers", "files"])

@@ -1,14 +1,13 @@
 """CPU time and peak memory of the analysis commands, start-up and pictures included.
 
-Usage: TCVN_TEST_DATA=FOLDER python benchmarks/analysis_speed.py
+Usage: TCVN_TEST_DATA=FOLDER python -m benchmarks analysis
 """
 
 import os
 import tempfile
 from pathlib import Path
 
-from commands import TCVN, cost_of
-
+from benchmarks.support.commands import TCVN, cost_of
 from tcvn_reco.io import EXAMPLE_FILE, open_reader
 
 
@@ -19,7 +18,7 @@ def measure(name, file, *options):
     return f"{cost.cpu_seconds:.1f} | {cost.peak_megabytes:.0f}"
 
 
-if __name__ == "__main__":
+def main(arguments: list[str]) -> None:
     data = os.environ.get("TCVN_TEST_DATA")
     file = Path(data, "sample", "test.root") if data else EXAMPLE_FILE
     slices = len(open_reader(file))

@@ -1,4 +1,4 @@
-"""The model card's figures, through `tcvn run`: python benchmarks/model_figures.py [MODEL]."""
+"""The model card's figures, through `tcvn run`, of `demo` or the model named."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
-from workloads import race, sample_slices, split
 
+from benchmarks.support.workloads import race, sample_slices, split
 from tcvn_reco import Classifier
 from tcvn_reco.io import NO_CLASS, open_reader
 from tcvn_reco.labels import mean_recall, recall_counts
@@ -46,8 +46,8 @@ def figures(classifier: Classifier, job: str | Path, source: Path, output: Path)
     return cells
 
 
-def main() -> None:
-    classifier = Classifier(sys.argv[1] if len(sys.argv) > 1 else "demo")
+def main(arguments: list[str]) -> None:
+    classifier = Classifier(arguments[0] if arguments else "demo")
     sample = Path(os.environ["TCVN_TEST_DATA"]) / "sample"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -72,7 +72,3 @@ def main() -> None:
         calls = split(sample_slices(512), size)
         seconds = race({"own": (classifier.predict, calls), "paper": (paper.predict, calls)})
         print(f"| {size} | {seconds['paper'] / seconds['own']:.1f} |")
-
-
-if __name__ == "__main__":
-    main()

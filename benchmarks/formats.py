@@ -20,9 +20,9 @@ import awkward as ak
 import h5py
 import numpy as np
 import uproot
-from commands import TCVN_RUN, cost_of
-from workloads import race
 
+from benchmarks.support.commands import TCVN_RUN, cost_of
+from benchmarks.support.workloads import race
 from tcvn_reco import io
 from tcvn_reco.io.names import ASSOCIATIONS, HITS
 from tcvn_reco.startup import tune_process
@@ -198,7 +198,7 @@ def measure(name: str, short: Any, long: Any, folder: Path) -> str:
     return f"| {name} | {' | '.join(cells)} |"
 
 
-def main() -> None:
+def main(arguments: list[str]) -> None:
     tune_process()
     data = os.environ.get("TCVN_TEST_DATA")
     slices = files.sample(0, DISTINCT, Path(data, "sample/test.root") if data else io.EXAMPLE_FILE)
@@ -208,10 +208,6 @@ def main() -> None:
         f"`tcvn run` on {SHORT:,} slices, s | Its peak MB | Peak MB on {LONG:,} |"
     )
     print("|---|---|---|---|---|---|")
-    for name in sys.argv[1:] or FORMATS:
+    for name in arguments or FORMATS:
         with tempfile.TemporaryDirectory() as folder:
             print(measure(name, short, long, Path(folder)), flush=True)
-
-
-if __name__ == "__main__":
-    main()

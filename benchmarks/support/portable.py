@@ -1,24 +1,19 @@
 """The portable form at its fastest, as the baseline of each comparison.
 
 Each function returns a `Work` for `workloads.race`, and leaves the model that it is given alone.
-Run as a script, it compares them with the plain-torch peers.
-
-Usage: TCVN_TEST_DATA=FOLDER python benchmarks/portable.py
 """
 
 from __future__ import annotations
 
 import copy
-import os
-import sys
 import tempfile
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from workloads import Work, race, split
 
+from benchmarks.support.workloads import Work, split
 from tcvn_reco import export
 from tcvn_reco.export.tracing import freeze, quietly, trace
 from tcvn_reco.maps import SliceBatch
@@ -85,51 +80,3 @@ def training_step(model: nn.Module, call=None):
         optimiser.step()
 
     return step
-
-
-def compare_with_peers(folder: Path) -> None:
-    sys.path.append(str(folder))
-    import peers
-
-    data = peers.load(folder / "maps.npz")
-    slices, model = peers_slices(data), TransformerCVN.from_preset("paper")
-
-    def peer_batches(size: int) -> list[tuple[Tensor, ...]]:
-        return [peers.batch(data, first, first + size) for first in range(0, len(slices), size)]
-
-    def frozen(name: str, size: int) -> Work:
-        with quietly():
-            module = peers.build(name, data)[1]
-        return torch.inference_mode()(lambda batch: module(*batch)), peer_batches(size)
-
-    def trained(name: str) -> Work:
-        network = peers.sparse_net(name, data)
-        return training_step(network, lambda batch: network(*batch)), peer_batches(64)
-
-    contests = {
-        "One slice a call": (one_slice, lambda kind: frozen(f"{kind}-ts", 1)),
-        "Batch of 256": (batches, lambda kind: frozen(f"{kind}-ts", 256)),
-        "Training, batch of 64": (training, trained),
-    }
-    print("| Work | Portable, ms a slice | gather | bag | Best peer / portable |")
-    print("|---|---|---|---|---|")
-    for work, (portable, peer) in contests.items():
-        entries = {"ours": portable(model, slices), "gather": peer("gather"), "bag": peer("bag")}
-        ours, gather, bag = (seconds / len(slices) * 1e3 for seconds in race(entries).values())
-        print(f"| {work} | {ours:.2f} | {gather:.2f} | {bag:.2f} | {min(gather, bag) / ours:.2f} |")
-
-
-def peers_slices(data: dict, count: int = 256) -> SliceBatch:
-    """The slices that the peers run on."""
-    image, row, column = data["coords"].T
-    maps = torch.zeros(len(data["map_event"]), 2, 100, 80).numpy()
-    maps[image, :, row, column] = (data["feats"] * 255).round()
-    return SliceBatch.from_dense([maps[data["map_event"] == index] for index in range(count)])
-
-
-if __name__ == "__main__":
-    torch.set_num_threads(1)
-    if reference := os.environ.get("TCVN_TEST_DATA"):
-        compare_with_peers(Path(reference, "peers"))
-    else:
-        print("set TCVN_TEST_DATA to the folder that holds the peers")

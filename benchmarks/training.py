@@ -18,7 +18,7 @@ from tcvn_reco.training.task import Task
 TIMED_STEPS = 100
 
 
-def main() -> None:
+def main(arguments: list[str]) -> None:
     torch.set_num_threads(1)
     files = {"data.train": [f"{os.environ['TCVN_TEST_DATA']}/sample/train_*.root"]}
     job = validate(Training, jobs.load("tcvn_train.fcl", (), files))
@@ -52,7 +52,3 @@ def main() -> None:
         print(
             f"| {name} | {seconds / batches.batch_size * 1e6:.0f} µs | {seconds / step_time:.1%} |"
         )
-
-
-if __name__ == "__main__":
-    main()

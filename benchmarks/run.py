@@ -1,6 +1,6 @@
 """What a whole `tcvn run` costs: start-up, threads, the framework's share, and memory.
 
-Usage: TCVN_TEST_DATA=FOLDER python benchmarks/run_speed.py
+Usage: TCVN_TEST_DATA=FOLDER python -m benchmarks run
 """
 
 from __future__ import annotations
@@ -10,7 +10,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from commands import TCVN_RUN, Cost, compile_package, cost_of, merge, training_files
+from benchmarks.support.commands import (
+    TCVN_RUN,
+    Cost,
+    compile_package,
+    cost_of,
+    merge,
+    training_files,
+)
 
 SAVE_PAPER = """
 import sys
@@ -61,7 +68,7 @@ def loop_seconds(cost: Cost) -> float:
     return float(re.findall(r"Real = ([\d.]+)", cost.output)[0]) - module_seconds(cost)["source"]
 
 
-def main(scratch: Path) -> None:
+def report(scratch: Path) -> None:
     compile_package()
     files, output, paper = training_files(scratch), scratch / "out.root", scratch / "paper"
     short, long = (
@@ -105,6 +112,6 @@ def main(scratch: Path) -> None:
         print(f"| {name} | {1000 * seconds:.0f} | {shares} |")
 
 
-if __name__ == "__main__":
+def main(arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+        report(Path(folder))
