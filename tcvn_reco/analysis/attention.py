@@ -10,9 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch_geometric.utils import segment
 
-from tcvn_reco.analysis.metrics import Floats
 from tcvn_reco.analysis.network import Network, frozen
-from tcvn_reco.analysis.tally import Tally
+from tcvn_reco.analysis.statistics import Floats, Tally
 from tcvn_reco.maps import SliceBatch
 
 SLICE = "slice"

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from tcvn_reco.analysis.attention import Attention, AttentionByClass
 from tcvn_reco.analysis.leave_one_out import LeaveOneOut, LeaveOneOutByClass
-from tcvn_reco.analysis.matrix_plot import centred_on_zero, draw_matrix
+from tcvn_reco.analysis.statistics import Tally
 from tcvn_reco.analysis.style import DIVERGING, SEQUENTIAL, class_label, styled, subplots
-from tcvn_reco.analysis.tally import Tally
+from tcvn_reco.analysis.style.matrix import centred_on_zero, draw_matrix
 
 _LAYERS_IN_A_ROW = 4
 _OMISSIONS = "The prong's map is withheld", "Its hits also leave the slice's map"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tcvn_reco.analysis.csr import from_csr, to_csr
 from tcvn_reco.analysis.network import Network, Tokens, coarse_scores, frozen, map_tensors
-from tcvn_reco.analysis.tally import Tally
+from tcvn_reco.analysis.statistics import Tally
 from tcvn_reco.maps import SliceBatch, offsets_of
 
 

@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from tcvn_reco.analysis.aligned_study import AlignedStudy
-from tcvn_reco.analysis.alignment import ACROSS_EDGES, ALONG, ALONG_EDGES, PROFILE_WIDTH
-from tcvn_reco.analysis.canvas import Canvas
+from tcvn_reco.analysis.display.canvas import Canvas
+from tcvn_reco.analysis.display.slice_view import SliceView
 from tcvn_reco.analysis.geometry import Floats
-from tcvn_reco.analysis.matrix_plot import centred_on_zero
-from tcvn_reco.analysis.slice_view import SliceView
+from tcvn_reco.analysis.saliency.aligned_study import AlignedStudy
+from tcvn_reco.analysis.saliency.alignment import ACROSS_EDGES, ALONG, ALONG_EDGES, PROFILE_WIDTH
+from tcvn_reco.analysis.statistics import MIN_COUNT
 from tcvn_reco.analysis.style import (
     DASHES,
     DIVERGING,
@@ -27,7 +27,7 @@ from tcvn_reco.analysis.style import (
     styled,
     subplots,
 )
-from tcvn_reco.analysis.tally import MIN_COUNT
+from tcvn_reco.analysis.style.matrix import centred_on_zero
 from tcvn_reco.maps import SparseMaps
 
 _ORIGINS = {"vertex": "the vertex", "start": "the prong's start"}

@@ -45,7 +45,7 @@ def command(
     """Compare scores with the truth, and write a report."""
     tune_process()
     from tcvn_reco.analysis.evaluation import evaluate
-    from tcvn_reco.analysis.evaluation_report import fill_report, heads_of, metrics_table, notes
+    from tcvn_reco.analysis.evaluation.page import fill_report, heads_of, metrics_table, notes
     from tcvn_reco.analysis.inputs import Inputs
     from tcvn_reco.analysis.report import PAGE, writing_report
 

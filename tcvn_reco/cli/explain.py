@@ -41,8 +41,8 @@ def command(
     import torch
 
     from tcvn_reco.analysis.explanation import explain
-    from tcvn_reco.analysis.explanation_report import fill_report, notes
-    from tcvn_reco.analysis.findings import findings
+    from tcvn_reco.analysis.explanation.findings import findings
+    from tcvn_reco.analysis.explanation.page import fill_report, notes
     from tcvn_reco.analysis.inputs import Inputs
     from tcvn_reco.analysis.report import PAGE, writing_report
     from tcvn_reco.analysis.saliency import Smoothing

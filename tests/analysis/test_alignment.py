@@ -3,8 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tcvn_reco.analysis.alignment import ACROSS, ALONG, Frames, SaliencyByClass, align, integrate
 from tcvn_reco.analysis.geometry import KNOWN, load_geometry
+from tcvn_reco.analysis.saliency.alignment import (
+    ACROSS,
+    ALONG,
+    Frames,
+    SaliencyByClass,
+    align,
+    integrate,
+)
 from tcvn_reco.maps import SparseMaps
 from tcvn_reco.pixelmap import make_maps
 

@@ -9,7 +9,7 @@ from support.models import make_model, random_slices
 
 from tcvn_reco.analysis.attention import Attention, AttentionByClass, attention
 from tcvn_reco.analysis.attention_plots import draw_attention_by_class
-from tcvn_reco.analysis.tally import MIN_COUNT, Tally
+from tcvn_reco.analysis.statistics import MIN_COUNT, Tally
 
 COUNTS = [2, 0, 4, 1]
 

@@ -12,7 +12,7 @@ from support.jobs import read, tcvn
 
 from tcvn_reco import Error
 from tcvn_reco.analysis.evaluation import evaluate
-from tcvn_reco.analysis.evaluation_report import fill_report, notes
+from tcvn_reco.analysis.evaluation.page import fill_report, notes
 from tcvn_reco.analysis.inputs import Inputs
 from tcvn_reco.analysis.report import plain, read_numbers, writing_report
 
@@ -160,7 +160,7 @@ def test_bad_input_names_its_cause_and_leaves_nothing(line, cause):
 
 
 def test_evaluation_and_display_need_no_torch():
-    imports = "import tcvn_reco.analysis.evaluation_report, tcvn_reco.analysis.display, sys"
+    imports = "import tcvn_reco.analysis.evaluation.page, tcvn_reco.analysis.display, sys"
     subprocess.run(
         [sys.executable, "-c", f"{imports}; sys.exit('torch' in sys.modules)"], check=True
     )

@@ -13,14 +13,14 @@ from support.models import make_model
 
 from tcvn_reco import Classifier
 from tcvn_reco.analysis import explanation as module
-from tcvn_reco.analysis.aligned_study import AlignedStudy
-from tcvn_reco.analysis.alignment import ALONG
 from tcvn_reco.analysis.explanation import Case, explain
-from tcvn_reco.analysis.explanation_report import _add_gallery, fill_report, notes
-from tcvn_reco.analysis.findings import findings
+from tcvn_reco.analysis.explanation.findings import findings
+from tcvn_reco.analysis.explanation.page import _add_gallery, fill_report, notes
 from tcvn_reco.analysis.inputs import Inputs
 from tcvn_reco.analysis.report import read_numbers, writing_report
 from tcvn_reco.analysis.saliency import PLAIN
+from tcvn_reco.analysis.saliency.aligned_study import AlignedStudy
+from tcvn_reco.analysis.saliency.alignment import ALONG
 from tcvn_reco.analysis.saliency_plots import draw_energy_profiles
 from tcvn_reco.classes import Classes
 from tcvn_reco.io import EXAMPLE_FILE, open_reader

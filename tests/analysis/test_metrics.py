@@ -7,9 +7,8 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.utils.class_weight import compute_sample_weight
 
-from tcvn_reco.analysis import curves
-from tcvn_reco.analysis.evaluation import Matrices
-from tcvn_reco.analysis.metrics import BalancedMetrics, bootstrap, spread_of
+from tcvn_reco.analysis.evaluation import Matrices, curves
+from tcvn_reco.analysis.evaluation.metrics import BalancedMetrics, bootstrap, spread_of
 
 
 def outcomes(seed, count=300, classes=4, levels=1000):

@@ -8,17 +8,11 @@ from itertools import permutations
 import numpy as np
 from numpy.typing import NDArray
 
+from tcvn_reco.analysis.statistics import Floats, ratio
 from tcvn_reco.io import NO_CLASS
 from tcvn_reco.labels import mean_recall
 
-Floats = NDArray[np.float64]
-
 METRICS = ("accuracy", "precision", "recall", "auc")
-
-
-def ratio(above: NDArray | float, below: NDArray | float) -> Floats:
-    """NaN where `below` is 0."""
-    return np.asarray(above) / np.where(np.asarray(below) == 0, np.nan, below)
 
 
 def predictions(scores: NDArray[np.floating]) -> NDArray[np.int64]:

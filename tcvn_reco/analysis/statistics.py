@@ -1,4 +1,4 @@
-"""Means by class that are built up batch by batch."""
+"""Ratios, and means by class that are built up batch by batch."""
 
 from __future__ import annotations
 
@@ -8,10 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from tcvn_reco.analysis.metrics import Floats, ratio
+Floats = NDArray[np.float64]
 
 MIN_COUNT = 20
 """A mean over fewer entries is noise: pictures give the count in its place."""
+
+
+def ratio(above: NDArray | float, below: NDArray | float) -> Floats:
+    """NaN where `below` is 0."""
+    return np.asarray(above) / np.where(np.asarray(below) == 0, np.nan, below)
 
 
 class Tally:

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.analysis.alignment import MAX_ENERGY, MAX_LENGTH, Frames, SaliencyByClass
 from tcvn_reco.analysis.geometry import VIEWS, Geometry, has_points, points
 from tcvn_reco.analysis.inputs import measured
 from tcvn_reco.analysis.saliency import PLAIN, Smoothing, smoothed_saliency
+from tcvn_reco.analysis.saliency.alignment import MAX_ENERGY, MAX_LENGTH, Frames, SaliencyByClass
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import Chunk, Reader
 from tcvn_reco.io.names import WINDOW

@@ -10,14 +10,14 @@ from typing import NamedTuple, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.analysis.aligned_study import AlignedStudy, Origin
 from tcvn_reco.analysis.attention import AttentionByClass, attention
+from tcvn_reco.analysis.display.slice_view import SliceView, view_slice
 from tcvn_reco.analysis.geometry import GeometrySource, fitting_geometry, load_geometry
 from tcvn_reco.analysis.inputs import File, Inputs, Progress, most_specific, specific_names
 from tcvn_reco.analysis.leave_one_out import LeaveOneOut, LeaveOneOutByClass, leave_one_out
 from tcvn_reco.analysis.network import frozen
 from tcvn_reco.analysis.saliency import Smoothing
-from tcvn_reco.analysis.slice_view import SliceView, view_slice
+from tcvn_reco.analysis.saliency.aligned_study import AlignedStudy, Origin
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import NO_CLASS, Chunk, Labels, Reader
 from tcvn_reco.maps import offsets_of

@@ -10,13 +10,13 @@ from tcvn_reco.analysis import attention_plots, saliency_plots
 from tcvn_reco.analysis.attention import attention
 from tcvn_reco.analysis.display import draw_slice
 from tcvn_reco.analysis.explanation import Case, Explanation
-from tcvn_reco.analysis.findings import findings
+from tcvn_reco.analysis.explanation.findings import findings
 from tcvn_reco.analysis.inputs import is_demo
 from tcvn_reco.analysis.leave_one_out import leave_one_out
 from tcvn_reco.analysis.report import STAND_IN, Report
 from tcvn_reco.analysis.saliency import saliency
+from tcvn_reco.analysis.statistics import MIN_COUNT
 from tcvn_reco.analysis.style import class_label, class_name
-from tcvn_reco.analysis.tally import MIN_COUNT
 
 _COUNTS = f"Counts are in brackets; a cell with under {MIN_COUNT} shows only its count."
 

@@ -10,8 +10,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from tcvn_reco.analysis.display.slice_view import SliceView
 from tcvn_reco.analysis.geometry import VIEWS, Floats, pixel_places
-from tcvn_reco.analysis.slice_view import SliceView
 from tcvn_reco.maps import SparseMaps
 
 VERTEX: dict[str, Any] = {"marker": "*", "ms": 12, "mfc": "none", "mec": "black", "ls": ""}

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcvn_reco.analysis.alignment import ALONG, MAX_LENGTH, SaliencyByClass
 from tcvn_reco.analysis.explanation import Explanation
-from tcvn_reco.analysis.metrics import Floats
 from tcvn_reco.analysis.report import number
+from tcvn_reco.analysis.saliency.alignment import ALONG, MAX_LENGTH, SaliencyByClass
+from tcvn_reco.analysis.statistics import MIN_COUNT, Floats, Tally
 from tcvn_reco.analysis.style import class_name
-from tcvn_reco.analysis.tally import MIN_COUNT, Tally
 
 _TELLTALES = {
     "Electrons matter for νe": ("nue", "electron"),

@@ -13,9 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from tcvn_reco.analysis.curves import SCORE_EDGES, Fractions
 from tcvn_reco.analysis.evaluation import HeadResult, Matrices
-from tcvn_reco.analysis.matrix_plot import draw_matrix
+from tcvn_reco.analysis.evaluation.curves import SCORE_EDGES, Fractions
 from tcvn_reco.analysis.style import (
     DASHES,
     FAINT,
@@ -26,6 +25,7 @@ from tcvn_reco.analysis.style import (
     styled,
     subplots,
 )
+from tcvn_reco.analysis.style.matrix import draw_matrix
 
 MIN_ENTRIES = 10
 """A bin with fewer is not drawn."""

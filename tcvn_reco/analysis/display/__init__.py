@@ -14,7 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.patheffects import withStroke
 
-from tcvn_reco.analysis.canvas import VERTEX, Canvas
+from tcvn_reco.analysis.display.canvas import VERTEX, Canvas
+from tcvn_reco.analysis.display.slice_view import SliceView, find_entry, view_slice
 from tcvn_reco.analysis.geometry import (
     MEV_PER_COUNT,
     GeometrySource,
@@ -23,7 +24,6 @@ from tcvn_reco.analysis.geometry import (
     load_geometry,
 )
 from tcvn_reco.analysis.inputs import File, Inputs, is_demo
-from tcvn_reco.analysis.slice_view import SliceView, find_entry, view_slice
 from tcvn_reco.analysis.style import (
     FAINT,
     INK,

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.analysis.geometry import VIEWS, Floats, Geometry, pixel_places, project
-from tcvn_reco.analysis.metrics import ratio
-from tcvn_reco.analysis.tally import Tally
+from tcvn_reco.analysis.statistics import Tally, ratio
 from tcvn_reco.errors import InputError
 from tcvn_reco.maps import SparseMaps
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import auc
 
-from tcvn_reco.analysis.metrics import Floats, predictions, ratio
+from tcvn_reco.analysis.evaluation.metrics import predictions
+from tcvn_reco.analysis.statistics import Floats, ratio
 
 SCORE_EDGES = np.linspace(0, 1, 41)
 CALIBRATION_EDGES = np.linspace(0, 1, 11)

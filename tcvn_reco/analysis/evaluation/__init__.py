@@ -10,19 +10,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.analysis import curves
-from tcvn_reco.analysis.inputs import File, Inputs, Progress, is_demo
-from tcvn_reco.analysis.metrics import (
+from tcvn_reco.analysis.evaluation import curves
+from tcvn_reco.analysis.evaluation.metrics import (
     METRICS,
     BalancedMetrics,
-    Floats,
     bootstrap,
     confusion,
     predictions,
-    ratio,
     spread_of,
 )
-from tcvn_reco.analysis.outcomes import Outcomes, Scorer, collect
+from tcvn_reco.analysis.evaluation.outcomes import Outcomes, Scorer, collect
+from tcvn_reco.analysis.inputs import File, Inputs, Progress, is_demo
+from tcvn_reco.analysis.statistics import Floats, ratio
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import NO_CLASS
 from tcvn_reco.modelfile import ModelSource
