@@ -26,7 +26,7 @@ void trial() { tcvn::cuda::launch({}, "nothing", nothing, 1, 0); }
 
 
 def sources(pattern: str) -> list[str]:
-    folders = ("sparse", "cpu", "engine", "tcvn", "python")
+    folders = ("sparse", "cpu", "engine", "tcvn", "training", "python")
     return sorted(str(path) for folder in folders for path in Path("csrc", folder).glob(pattern))
 
 
