@@ -12,20 +12,7 @@ import numpy as np
 
 from tcvn_reco.framework.inputs import Counts, Input, Mask, Records
 from tcvn_reco.framework.products import Product
-
-
-class Values(NamedTuple):
-    """Flat data and, if each record holds a list, the lists' lengths."""
-
-    data: Any
-    counts: Counts | None
-
-    def to_array(self) -> Any:
-        if self.counts is None:
-            return self.data
-        import awkward as ak
-
-        return ak.unflatten(self.data, self.counts)
+from tcvn_reco.values import Values
 
 
 class Piece(NamedTuple):
@@ -61,10 +48,8 @@ class Store:
         return f"entry {self.records.start + row} of {self.input.path} ({key})"
 
     def column(self, name: str, rows: Mask) -> Values:
-        data, counts = self.records.values(name)
-        if not rows.all():
-            data = data[rows if counts is None else np.repeat(rows, counts)]
-            counts = None if counts is None else counts[rows]
+        values = Values(*self.records.values(name))
+        data, counts = values if rows.all() else values.keep(rows)
         return Values(read_only(data.view()) if isinstance(data, np.ndarray) else data, counts)
 
     def has(self, product: Product) -> Mask:

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import truth
 from tcvn_reco.io.errors import ReadError, reading
-from tcvn_reco.io.names import HITS, WINDOW
+from tcvn_reco.io.names import HITS, PRONG_LISTS, WINDOW
 from tcvn_reco.io.truth import Labels, Truth
-from tcvn_reco.io.values import Values
 from tcvn_reco.maps import NOVA_SHAPE, MapShape, SliceBatch
 from tcvn_reco.selection import MAX_SCORED_PRONGS, NOT_FILLED, Selection, select
+from tcvn_reco.values import Values
 
 if TYPE_CHECKING:
     from tcvn_reco.io.reader import Reader
@@ -58,7 +58,10 @@ class StoredScores:
 
 
 class Chunk:
-    """Entries `start` to `stop` of a reader. Columns go by our names or by the file's own."""
+    """Entries `start` to `stop` of a reader.
+
+    A column goes by our name, by the file's own, or by an expression over those.
+    """
 
     def __init__(self, reader: Reader, start: int, stop: int) -> None:
         self.reader, self.start, self.stop = reader, start, stop
@@ -84,7 +87,13 @@ class Chunk:
         return self.flat(name) if name in self else None
 
     def values(self, name: str) -> Values:
-        return self.own_values(self.reader.own_name(name))
+        """A column as flat data, with the lengths of the slices' lists if it holds any."""
+        if name in self:
+            return self.own_values(self.reader.own_name(name))
+        if name not in self._values:
+            with reading(self.reader.path):
+                self._values[name] = self.reader.expression(name).evaluate(self.values, len(self))
+        return self._values[name]
 
     def own_values(self, own: str) -> Values:
         """Like `values`, but a name that the user mapped to another column is not followed."""
@@ -123,8 +132,19 @@ class Chunk:
         return energies
 
     def per_prong(self, name: str) -> NDArray | None:
-        """Like `get`, checking that there is a number for each prong."""
-        return self._numbers(name, self.prong_counts) if name in self else None
+        """A number for each prong, or None if `name` is a plain name that the file lacks.
+
+        A column with one number for each slice gives that to all the slice's prongs.
+        """
+        if name.isidentifier() and name not in self:
+            return None
+        if self.values(name).counts is None and name not in PRONG_LISTS:
+            return np.repeat(self.per_slice(name), self.prong_counts)
+        return self._numbers(name, self.prong_counts)
+
+    def per_slice(self, name: str) -> NDArray:
+        """A column that must hold one number for each slice."""
+        return self._numbers(name, None)
 
     @cached_property
     def hits(self) -> Hits:
@@ -189,7 +209,7 @@ class Chunk:
     def list_lengths(self, name: str) -> NDArray[np.int64]:
         counts = self.values(name).counts
         if counts is None:
-            own = self.reader.own_name(name)
+            own = self.reader.aliases.get(name, name)
             raise ReadError(f"{self.reader.path}: {own} must hold a list for each slice")
         return counts
 
@@ -248,7 +268,7 @@ class Chunk:
 
     def _numbers(self, name: str, counts: NDArray[np.int64] | None) -> NDArray:
         """A column that must hold plain numbers: one a slice, or `counts` of them."""
-        values, own = self.values(name), self.reader.own_name(name)
+        values, own = self.values(name), self.reader.aliases.get(name, name)
         plain = isinstance(values.data, np.ndarray) and values.data.dtype.kind in "biuf"
         if not plain or values.data.ndim != 1 or (counts is None) != (values.counts is None):
             expected = "one number" if counts is None else "a list of numbers"

@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tcvn_reco.expressions import Expression
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import ReadError, reading
-from tcvn_reco.io.values import Values
 from tcvn_reco.maps import MapShape, SliceBatch
+from tcvn_reco.values import Values
 
 ReaderT = TypeVar("ReaderT", bound="Reader")
 
@@ -47,6 +48,7 @@ class Reader(ABC):
         self._resolved = path.absolute()
         self._file, self._process = file, os.getpid()
         self._cache: dict[Any, Any] = {}
+        self._expressions: dict[str, Expression] = {}
         self._no_maps: str | None = None  # why the file cannot be scored
 
     def __len__(self) -> int:
@@ -108,6 +110,21 @@ class Reader(ABC):
             raise ReadError(
                 f"{self.path}: its maps have shape {self.map_shape}, but {tuple(shape)} is needed"
             )
+
+    def require(self, text: str) -> None:
+        """Stop with the cause unless `text` is a column, or an expression over the columns."""
+        if text not in self:
+            self.expression(text)
+
+    def expression(self, text: str) -> Expression:
+        """`text` as an expression over our names and the file's own."""
+        if text not in self._expressions:
+            with reading(self.path):
+                expression = Expression(text, self.__contains__)
+            for name in expression.names:
+                self.own_name(name)
+            self._expressions[text] = expression
+        return self._expressions[text]
 
     def own_name(self, name: str) -> str:
         if name not in self:

@@ -2,41 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.maps import offsets_of
 from tcvn_reco.selection import NOT_FILLED
+from tcvn_reco.values import Values
 
-
-class Values(NamedTuple):
-    """A column: a row a slice, or `counts[i]` consecutive rows for slice `i`.
-
-    `data` is a numpy array, or an awkward array for strings, records and deeper lists.
-    """
-
-    data: Any
-    counts: NDArray[np.int64] | None = None
-
-    def to_array(self) -> Any:
-        if self.counts is None:
-            return self.data
-        import awkward as ak
-
-        content = ak.to_layout(self.data)
-        return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(self.offsets), content))
-
-    @property
-    def offsets(self) -> NDArray[np.int64]:
-        assert self.counts is not None
-        return offsets_of(self.counts)
-
-    def keep(self, slices: NDArray[np.bool_]) -> Values:
-        if self.counts is None:
-            return Values(self.data[slices])
-        return Values(self.data[np.repeat(slices, self.counts)], self.counts[slices])
+__all__ = ["Values", "pick"]
 
 
 def pick(data: NDArray, rows: NDArray[np.int64]) -> NDArray:
