@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from tcvn_reco.io.values import Values
+from tcvn_reco.values import Values
 
 TREE_CLASSES = {
     "TTree": "TTree",
@@ -46,17 +47,27 @@ def extras_of(path: Path, name: str) -> list[str]:
 
 def class_names(file: Any) -> dict[str, str]:
     """The class of every object, by path. Of several cycles, the highest counts."""
-    return {name: file.classname_of(name) for name in file.keys(cycle=False)}
+    listed = [(*path.rsplit(";", 1), class_name) for path, class_name in file.classnames().items()]
+    classes = dict.fromkeys((name for name, _, _ in listed), "")
+    by_cycle = sorted(listed, key=lambda item: abs(int(item[1])))
+    return classes | {name: class_name for name, _, class_name in by_cycle}
 
 
 class Tree:
+    """The tree at the path `name` of an uproot file.
+
+    Attributes:
+        format: `TTree` or `RNTuple`.
+        source: uproot's object.
+        branches: uproot's branches or fields by name. A repeated name becomes `name;2`.
+    """
+
     def __init__(self, file: Any, name: str) -> None:
         self.name = name
-        self.format = TREE_CLASSES[file.classname_of(name)]
-        self.source = file[name]
+        self.source = file[name] if name else file.key(name).get()
+        self.format = "TTree" if isinstance(self.source, uproot.TTree) else "RNTuple"
         self.entries = int(self.source.num_entries)
-        nested = self.format == "TTree"
-        self.branches = {branch.name: branch for branch in self.source.values(recursive=nested)}
+        self.branches = _by_name(self.source, nested=self.format == "TTree")
         self._blocks: dict[str, _Block] = {}
 
     @property
@@ -110,7 +121,45 @@ class Tree:
         return self.branches[name].entry_offsets
 
     def _array(self, name: str, start: int, stop: int) -> Any:
-        return self.branches[name].array(entry_start=start, entry_stop=stop, array_cache=None)
+        branch = self.branches[name]
+        if self.format == "TTree" and _holds_c_strings(branch):
+            return _c_strings(branch, start, stop)
+        return branch.array(entry_start=start, entry_stop=stop, array_cache=None)
+
+
+def _by_name(tree: Any, nested: bool) -> dict[str, Any]:
+    """As in ROOT, a name means the first branch that has it, and one at the top if there is one."""
+    branches = tree.values(recursive=nested)
+    names, seen = {}, Counter[str]()
+    for branch in sorted(branches, key=lambda branch: nested and not branch.top_level):
+        seen[branch.name] += 1
+        repeat = seen[branch.name]
+        names[id(branch)] = branch.name if repeat == 1 else f"{branch.name};{repeat}"
+    return {names[id(branch)]: branch for branch in branches}
+
+
+def _holds_c_strings(branch: Any) -> bool:
+    return [leaf.classname for leaf in branch.member("fLeaves")] == ["TLeafC"]
+
+
+def _c_strings(branch: Any, start: int, stop: int) -> Any:
+    """ROOT stores no length for an empty string, which uproot's own decoding expects."""
+    edges, parts = branch.entry_offsets, [ak.Array([""])[:0]]
+    for number in range(bisect_right(edges, start) - 1, bisect_left(edges, stop)):
+        basket = branch.basket(number)
+        data, offsets = np.asarray(basket.data), basket.byte_offsets
+        if offsets is None:  # uproot takes a basket with no bytes for one of fixed-size entries
+            offsets = np.linspace(0, len(data), basket.num_entries + 1)
+        offsets = offsets[max(start - edges[number], 0) : stop - edges[number] + 1].astype(np.int64)
+        starts, stops = offsets[:-1].copy(), offsets[1:]
+        filled = starts < stops
+        starts[filled] += np.where(data[starts[filled]] == 255, 5, 1)
+        characters = ak.contents.NumpyArray(data, parameters={"__array__": "char"})
+        indices = ak.index.Index64(starts), ak.index.Index64(stops)
+        parts.append(
+            ak.contents.ListArray(*indices, characters, parameters={"__array__": "string"})
+        )
+    return ak.concatenate(parts)
 
 
 class _Block:
