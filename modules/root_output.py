@@ -78,8 +78,8 @@ class RootOutput(Output):
     def close(self, provenance: Mapping[str, Any], complete: bool) -> Written:
         if self._writer is None:
             raise io.WriteError("the last write to it failed")
-        path, entries, notes = self._writer.finish(provenance, partial=not complete)
-        return Written(path, entries, [*self._idle, *notes])
+        written = self._writer.finish(provenance, partial=not complete)
+        return written._replace(notes=[*self._idle, *written.notes])
 
     def discard(self) -> None:
         if self._writer is not None:

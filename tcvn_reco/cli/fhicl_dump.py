@@ -20,7 +20,7 @@ def command(
 
     FILE is looked for as given, then along FHICL_FILE_PATH, then among the installed jobs.
     """
-    from tcvn_reco import fhicl
+    from tcvn_reco import atomic, fhicl
     from tcvn_reco.jobfiles import load_job
 
     names = [name for name in (file, config) if name is not None]
@@ -35,4 +35,4 @@ def command(
     elif Path(output).exists() and any(map(Path(output).samefile, document.files)):
         raise click.UsageError(f"-o {output} would replace a file that the document is made of")
     else:
-        Path(output).write_text(text, encoding="utf-8")
+        atomic.write_text(output, text)

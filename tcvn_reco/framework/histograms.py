@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tcvn_reco import atomic, exposure, provenance
+from tcvn_reco.errors import Error
 from tcvn_reco.framework.errors import LogicError
+from tcvn_reco.framework.file_names import partial_name
+from tcvn_reco.framework.inputs import Input
+from tcvn_reco.lineage import refuse_repeats
+from tcvn_reco.written import Written
 
 Floats = NDArray[np.float64]
 
@@ -47,18 +53,42 @@ class Histogram:
         self.sums[:], self.entries = 0, 0
 
 
-def write_histograms(
-    path: Path, histograms: Mapping[str, Histogram], record: Mapping[str, Any], complete: bool
-) -> None:
-    import uproot
+class HistogramFile:
+    """The histograms of all modules and the inputs' exposure, opened and closed like an output."""
 
-    from tcvn_reco import provenance
-    from tcvn_reco.atomic import replacing
+    def __init__(self, histograms: Mapping[str, Histogram]) -> None:
+        self._histograms = histograms
 
-    with replacing(path) as temporary, uproot.recreate(temporary) as file:
-        for name, histogram in histograms.items():
-            file[name] = _as_th1(histogram)
-        file[provenance.NAME] = provenance.encode(record, complete=complete, notes=[])
+    def open(self, path: Path, inputs: Sequence[Input], *_: object) -> None:
+        """Start afresh. What would stop `close` is refused now, not after the last record."""
+        refuse_repeats(inputs, Error)
+        atomic.discard(atomic.temporary_beside(path))
+        self._path, self._inputs = path, inputs
+        self.discard()
+
+    def close(self, record: Mapping[str, Any], complete: bool) -> Written:
+        """Write the file, with `.partial` appended to its name unless it is `complete`."""
+        import uproot
+
+        path = self._path if complete else partial_name(self._path)
+        reads = [each["read"] for each in record["history"][-1]["inputs"]]
+        used, cut = exposure.sources_of(list(zip(self._inputs, reads, strict=True)))
+        totals, left_out = exposure.summed(used, whole=not cut)
+        notes = exposure.notes_on(used, cut, left_out)
+        with (
+            atomic.replacing(path) as temporary,
+            temporary.open("r+b") as stream,  # uproot would take some names for URLs
+            uproot.recreate(stream, compression=uproot.ZLIB(1)) as file,
+        ):
+            file.update(exposure.as_histograms(totals))
+            file.update({name: _as_th1(histogram) for name, histogram in self._histograms.items()})
+            file[provenance.NAME] = provenance.encode(record, complete=complete, notes=notes)
+        return Written(path, None, notes)
+
+    def discard(self) -> None:
+        """Empty the histograms."""
+        for histogram in self._histograms.values():
+            histogram.clear()
 
 
 def _as_th1(histogram: Histogram) -> Any:

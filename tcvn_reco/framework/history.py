@@ -13,13 +13,14 @@ from pydantic_core import to_jsonable_python
 
 from tcvn_reco import __version__
 from tcvn_reco.build_info import build_info
-from tcvn_reco.framework.inputs import history_of
+from tcvn_reco.exposure import sources_of
 from tcvn_reco.framework.layout import HOMES, TRIGGER_RESULTS, Entry, Layout, table_in
 from tcvn_reco.framework.module import Module
 from tcvn_reco.framework.plan import Part
 from tcvn_reco.framework.plugins import source_hash
 from tcvn_reco.framework.schedule import Schedule
 from tcvn_reco.framework.services import Services
+from tcvn_reco.provenance import joined_history
 
 _LIBRARIES = ("numpy", "awkward", "uproot", "h5py")
 
@@ -50,45 +51,48 @@ class Process:
         essence = [__version__, _with_effect(self.configuration), self._modules]
         self.fingerprint = sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()
         """Equal for jobs that make the same output from the same input."""
+        self._outputs = {
+            label: module.pop("outputs")
+            for label, module in self._modules.items()
+            if "outputs" in module
+        }
 
-    def record(self, parts: Sequence[Part], stopped: str | None) -> dict[str, Any]:
-        """The provenance of an output. `stopped` says why the job ended early, if it did."""
+    def record(self, parts: Sequence[Part], stopped: str | None, label: str) -> dict[str, Any]:
+        """The provenance of the output `label`. `stopped` says why the job ended early."""
         names = [str(part.input.path) for part in parts]
         source = self.configuration["source"] | {"fileNames": names}
+        used, cut = sources_of([(part.input, part.done) for part in parts])
+        counted = set() if cut else set(map(id, used))
         this = {
             "name": self.name,
             "fingerprint": self.fingerprint,
+            "output": label,
             "versions": _versions(),
-            "inputs": list(map(_describe_input, parts)),
+            "inputs": [_describe_input(part, id(part.input) in counted) for part in parts],
             "stopped": stopped,
             "trigger_paths": self._paths,
             "modules": self._modules,
             "configuration": self.configuration | {"source": source},
         }
-        return {"history": [*_earlier(parts), this]}
+        earlier = joined_history(part.input.provenance for part in parts)
+        return {"history": [*earlier, this], "outputs": self._outputs}
 
-    def made(self, provenance: Mapping[str, Any] | None, stamp: Mapping[str, Any]) -> bool:
-        """Whether this is the record of a finished output of this job, from this one input."""
+    def made(
+        self, provenance: Mapping[str, Any] | None, stamp: Mapping[str, Any], label: str
+    ) -> bool:
+        """Whether this is the record of this job's finished output `label`, from this one input."""
         if not provenance or not provenance.get("complete") or not provenance.get("history"):
             return False
         last = provenance["history"][-1]
         inputs = [{key: each.get(key) for key in stamp} for each in last["inputs"]]
-        return last["fingerprint"] == self.fingerprint and inputs == [stamp]
+        is_ours = last["fingerprint"] == self.fingerprint and last.get("output") == label
+        return is_ours and inputs == [stamp]
 
 
-def _describe_input(part: Part) -> dict[str, Any]:
+def _describe_input(part: Part, counted: bool) -> dict[str, Any]:
     extent = {"records": len(part.input), "first": part.start, "read": part.done}
-    return part.stamp | extent | {"skipped": part.skipped}
-
-
-def _earlier(parts: Sequence[Part]) -> list[dict[str, Any]]:
-    """The inputs' histories. A process that ran once for each of them is listed once."""
-    merged: dict[tuple[str, str | None], dict[str, Any]] = {}
-    for part in parts:
-        for process in history_of(part.input):
-            key = process["fingerprint"], process["stopped"]
-            merged.setdefault(key, {**process, "inputs": []})["inputs"] += process["inputs"]
-    return list(merged.values())
+    identity = part.stamp.to_json() | {"digest": part.stamp.digest}
+    return identity | extent | {"skipped": part.skipped, "exposure_counted": counted}
 
 
 def _resolved(

@@ -17,6 +17,7 @@ from tcvn_reco.framework.histograms import Histogram
 from tcvn_reco.framework.inputs import Counts, Input, Mask
 from tcvn_reco.framework.products import Field, Product, Tag
 from tcvn_reco.parameters import Parameters
+from tcvn_reco.written import Written
 
 
 @dataclass(frozen=True)
@@ -155,15 +156,6 @@ class Analyzer(Observer):
     @abstractmethod
     def analyze(self, chunk: Chunk) -> None:
         """Look at the selected records."""
-
-
-@dataclass(frozen=True)
-class Written:
-    """A file that an output has closed."""
-
-    path: Path
-    records: int | None = None
-    notes: Sequence[str] = ()
 
 
 class Output(Observer):

@@ -6,10 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from tcvn_reco.atomic import require_replaceable
+from tcvn_reco.framework.errors import FileOpenError
 from tcvn_reco.framework.file_names import FileName, SubRun, refuse_clashes
 from tcvn_reco.framework.inputs import Input, Records, history_of
+from tcvn_reco.lineage import counted_twice
+from tcvn_reco.stamps import Stamp
 
 _KEYS_AT_ONCE = 100_000
 
@@ -26,7 +29,7 @@ class Part:
     """Those of the records done that were dropped after an exception."""
 
     def __post_init__(self) -> None:
-        self.stamp = stamp_of(self.input.path)
+        self.stamp = Stamp.of(self.input.path)
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -58,13 +61,9 @@ class Target:
     per_input: bool
 
 
-def stamp_of(path: Path) -> dict[str, Any]:
-    """What tells a file from another, and from an earlier state of itself."""
-    try:
-        status = path.stat()
-    except OSError:
-        return {"path": str(path)}
-    return {"path": str(path.resolve()), "bytes": status.st_size, "mtime_ns": status.st_mtime_ns}
+def stamp_of(path: Path) -> Stamp:
+    """The same as `Stamp.of`."""
+    return Stamp.of(path)
 
 
 def choose_parts(inputs: Sequence[Input], skip: int, limit: int) -> list[Part]:
@@ -79,7 +78,7 @@ def choose_parts(inputs: Sequence[Input], skip: int, limit: int) -> list[Part]:
 
 def doubts_about(parts: Sequence[Part]) -> Iterator[str]:
     """What would make counts wrong if it went unnoticed."""
-    for path, times in Counter(part.stamp["path"] for part in parts).items():
+    for path, times in Counter(part.stamp.to_json()["path"] for part in parts).items():
         if times > 1:
             yield f"{path} is given {times} times, and is read as often"
     if unread := [part.input.path for part in parts if part.is_passed_over]:
@@ -88,12 +87,14 @@ def doubts_about(parts: Sequence[Part]) -> Iterator[str]:
     for part in parts:
         if any(process["stopped"] for process in history_of(part.input)):
             yield f"{part.input.path} comes from a job that stopped early, and lacks records"
+        if parent := counted_twice(part.input.provenance):
+            yield f"{part.input.path} was merged from files that both hold the exposure of {parent}"
 
 
 def choose_targets(
     names: Sequence[FileName], parts: list[Part], directory: Path, also_read: Sequence[Path]
 ) -> list[Target]:
-    """Every file of the job. Those that clash with an input or each other are refused."""
+    """Every file of the job. Those that clash, or would destroy something, are refused."""
     targets = []
     for name in names:
         each = [[part] for part in parts if not part.is_passed_over]
@@ -105,4 +106,9 @@ def choose_targets(
         [*(part.input.path for part in parts), *also_read],
         ((t.path, t.label, t.parts[0].input.path if t.per_input else None) for t in targets),
     )
+    for target in targets:
+        try:
+            require_replaceable(target.path)
+        except OSError as error:
+            raise FileOpenError(f"{target.path}: cannot write: {error.strerror}") from error
     return targets

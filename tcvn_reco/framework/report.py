@@ -13,7 +13,7 @@ from pathlib import Path
 from time import perf_counter, process_time
 from typing import Any
 
-from tcvn_reco.framework.module import Written
+from tcvn_reco.written import Written
 
 _MOST_WARNINGS = 20
 _MOST_FILES = 10
@@ -139,7 +139,7 @@ class Report:
         for label, counts in self.counted.items():
             yield from (f"{label}: {what} = {number}" for what, number in counts.items())
         for file in self.written[:_MOST_FILES]:
-            records = "" if file.records is None else f" ({file.records} records)"
+            records = "" if file.entries is None else f" ({file.entries} records)"
             yield f"Wrote {file.path}{records}"
         if len(self.written) > _MOST_FILES:
             yield f"Wrote {len(self.written) - _MOST_FILES} more files"

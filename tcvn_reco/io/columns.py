@@ -28,6 +28,8 @@ class Column:
     per_prong: bool = False
     size: int | None = None
     on_request: bool = False
+    per_slice: bool = False
+    """Whether it is a list for each entry of a file that has several slices in an entry."""
 
     @property
     def name(self) -> str:

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import errno
+import lzma
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import cramjam
+
 from tcvn_reco.errors import Error, InputError
+from tcvn_reco.stamps import InputChanged
+
+_CODEC_ERRORS = (zlib.error, lzma.LZMAError, cramjam.DecompressionError)
 
 
 class ReadError(Error):
@@ -32,15 +39,23 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise ReadError(f"{path}: {error}") from error
+    except InputChanged as error:
+        raise ReadError(str(error)) from error
     except Error:
         raise
+    except _CODEC_ERRORS as error:
+        raise ReadError(f"{path}: the file is corrupt ({_first_line(error)})") from error
+    except MemoryError as error:
+        raise ReadError(f"{path}: there is not enough memory to read it") from error
     except Exception as error:
         # A damaged offset gives EINVAL. Any other refusal by the system is not the file's fault.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise ReadError(f"{path}: cannot read: {error.strerror}") from error
-        # Damaged bytes surface from uproot, h5py and the codecs as errors of almost any class.
+        # uproot and h5py raise the same classes for damage as for what they do not support.
         cause = f"{type(error).__name__}: {_first_line(error)}"
-        raise ReadError(f"{path}: the file is truncated or corrupt ({cause})") from error
+        raise ReadError(
+            f"{path}: cannot read: it is damaged, or holds something unsupported ({cause})"
+        ) from error
 
 
 @contextmanager

@@ -2,35 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tcvn_reco import atomic, provenance
+from tcvn_reco import atomic, exposure, lineage, provenance
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import Column, KeepRules
-from tcvn_reco.io.errors import WriteError, writing
+from tcvn_reco.io.errors import WriteError, reading, writing
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.values import Values
 from tcvn_reco.selection import Status
+from tcvn_reco.stamps import Stamp
+from tcvn_reco.written import Written
 
 WriterT = TypeVar("WriterT", bound="Writer")
 
 _PADDING_CHUNK = 10_000
-
-
-class Written(NamedTuple):
-    """A finished output. Show `notes` to the user: they say what was left out."""
-
-    path: Path
-    entries: int
-    notes: list[str]
+_KEY_COLUMNS = ("run", "subrun", "cycle", "batch", "event", "slice")
 
 
 class Writer(ABC):
@@ -50,10 +48,16 @@ class Writer(ABC):
         """The added columns that the rules keep: the ones that `write` needs."""
         self.entries = 0
         self._notes: list[str] = []
-        self._read = [0] * len(inputs)
+        self.exposure_rule = getattr(inputs[0], "exposure_rule", exposure.ExposureRule())
+        self._stamps = {reader: Stamp.of(reader.path) for reader in inputs}
+        self._read = dict.fromkeys(inputs, 0)
+        self._rejected = 0  # slices that were read, and are not in the output
+        self._gaps = False
         self._input, self._entry = 0, 0  # where the next chunk may start
         self._closing = ExitStack()  # the files that are open for writing
         self._refuse_input_as_output(path)
+        lineage.refuse_repeats(self.inputs, WriteError)
+        self._refuse_mixed_descriptions()
         self._check()
         with writing(path):
             self._temporary = atomic.temporary_beside(path)
@@ -71,7 +75,7 @@ class Writer(ABC):
 
     def expect_gaps(self) -> None:
         """Say that slices may be left out, to have refused now what such a copy would lose."""
-        return
+        self._gaps = True
 
     def write(
         self, chunk: Chunk, values: Mapping[str, ArrayLike], keep: ArrayLike | None = None
@@ -90,26 +94,21 @@ class Writer(ABC):
                 added = [_rejected(*pair, kept) for pair in zip(self.columns, added, strict=True)]
                 kept = np.ones_like(kept)
             self._add(chunk, added, kept)
-        self._read[self._input] += len(chunk)
+        self._read[chunk.reader] += len(chunk)
+        self._rejected += int((~kept).sum())
 
     def finish(self, record: Mapping[str, Any], *, partial: bool = False) -> Written:
         """Store the provenance `record` and name the file: `path`, or `path.partial`."""
         path = self.path.with_name(f"{self.path.name}.partial") if partial else self.path
         with self, writing(path):
             self._refuse_input_as_output(path)
-            if not partial:
-                self._advance(len(self.inputs) - 1, len(self.inputs[-1]))
-            counts = list(zip(self.inputs, self._read, strict=True))
-            used = list(_used(counts))
-            cut = [reader for reader, read in counts if 0 < read < len(reader)]
-            notes = list(self._notes)
-            if left_out := self._copy_the_rest(used, with_exposure=not cut):
-                cause = f"only part of {cut[0].path} was read" if cut else "not every input gave it"
-                notes.append(f"exposure was left out, because {cause}: {', '.join(left_out)}")
-            labels = {column.label for column in self.columns}
-            if not self.scores_only:
-                labels.update(*(reader.added_labels for reader in used))
-            self._close(provenance.encode(record, complete=not partial, notes=notes, labels=labels))
+            with self._inputs_unchanged():
+                if not partial:
+                    self._advance(len(self.inputs) - 1, len(self.inputs[-1]))
+                used, cut = exposure.sources_of(list(self._read.items()))
+                left_out = self._copy_the_rest(used, with_exposure=not cut)
+                notes = [*self._notes, *exposure.notes_on(used, cut, left_out)]
+            self._close(self._encoded(record, used, notes, complete=not partial))
             atomic.publish(self._temporary, path)
         return Written(path, self.entries, notes)
 
@@ -117,7 +116,43 @@ class Writer(ABC):
         """Remove the unfinished file. Does nothing after `finish`."""
         with suppress(Exception):  # on a full disk, closing fails as the write did
             self._closing.close()
-        self._temporary.unlink(missing_ok=True)
+        atomic.discard(self._temporary)
+
+    @cached_property
+    def key_names(self) -> list[str]:
+        """The key columns that every input has, which a scores-only output holds."""
+        filled = [reader for reader in self.inputs if len(reader)] or self.inputs
+        return [key for key in _KEY_COLUMNS if all(key in reader.aliases for reader in filled)]
+
+    @contextmanager
+    def _inputs_unchanged(self) -> Iterator[None]:
+        """An input that changed spoils what was copied, and is the cause of any other error."""
+        try:
+            yield
+        finally:
+            for reader in self.inputs:
+                with reading(reader.path):
+                    self._stamps[reader].verify()
+
+    def _encoded(
+        self, record: Mapping[str, Any], used: list[Reader], notes: list[str], complete: bool
+    ) -> str:
+        """`record`, with what later jobs need to know of the columns and of the slices."""
+        copied = [] if self.scores_only else used
+        labels = {column.label for column in self.columns}
+        added = {label: v for label, v in record.get("outputs", {}).items() if label in labels}
+        labels.update(*(reader.added_labels for reader in copied))
+        facts = {
+            "outputs": provenance.outputs_of([reader.provenance for reader in copied]) | added,
+            "description": _description(max(copied, key=lambda r: len(r) > 0)) if copied else {},
+            "rejected": self._rejected + sum(map(self._rejected_before, used)),
+        }
+        return provenance.encode({**record, **facts}, complete=complete, notes=notes, labels=labels)
+
+    def _rejected_before(self, reader: Reader) -> int:
+        """An input's rejected slices, in proportion to how much of it the output covers."""
+        share = self._read[reader] / len(reader) if len(reader) and not self.scores_only else 1
+        return math.ceil(share * provenance.rejected(reader.provenance, len(reader)))
 
     def _add(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
         self._append(chunk, added, kept)
@@ -161,6 +196,17 @@ class Writer(ABC):
             if reader.path.exists() and path.samefile(reader.path):
                 raise WriteError(f"{path}: it is the input {reader.path}; choose another name")
 
+    def _refuse_mixed_descriptions(self) -> None:
+        """A copy remembers one description, so all inputs must be read by the same."""
+        filled = [reader for reader in self.inputs if len(reader) and not self.scores_only]
+        for first, other in pairwise(filled):
+            for key in ("branches", "mapScale"):
+                if _description(first).get(key) != _description(other).get(key):
+                    raise WriteError(
+                        f"{self.path}: cannot merge {first.path} with {other.path}, whose "
+                        f"descriptions differ in {key}; write one output for each input"
+                    )
+
     def _name_taken(self, reader: Reader, name: str) -> WriteError:
         return WriteError(
             f"{reader.path}: it already holds {name}; give the module another label, or drop "
@@ -185,19 +231,16 @@ class Writer(ABC):
     def _close(self, record: str) -> None: ...
 
 
-def _used(counts: Sequence[tuple[Reader, int]]) -> Iterator[Reader]:
-    """The inputs that were read. An empty one, such as a skim that nothing passed, has exposure
-    too: it goes with the entries before it, so that it counts once however a list is split."""
-    was_read = next((read > 0 for reader, read in counts if len(reader)), True)
-    for reader, read in counts:
-        was_read = read > 0 if len(reader) else was_read
-        if was_read:
-            yield reader
+def _description(reader: Reader) -> dict[str, Any]:
+    return getattr(reader, "description", {})
 
 
 def _rows(column: Column, chunk: Chunk) -> tuple[NDArray[np.int64] | None, int]:
     if column.per_prong:
         return chunk.prong_counts, int(chunk.prong_counts.sum())
+    if column.per_slice:
+        counts = chunk.reader.slice_counts(chunk.start, chunk.stop)
+        return counts, int(counts.sum())
     return None, len(chunk)
 
 

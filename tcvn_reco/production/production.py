@@ -14,9 +14,10 @@ from tcvn_reco.framework import Job, Report
 from tcvn_reco.framework.errors import BadOptions
 from tcvn_reco.framework.event_loop import Progress
 from tcvn_reco.framework.file_names import SubRun, refuse_clashes
-from tcvn_reco.framework.plan import Part, stamp_of
+from tcvn_reco.framework.plan import Part
 from tcvn_reco.framework.signals import deferred_signals
 from tcvn_reco.production.task import Result, Task
+from tcvn_reco.stamps import Stamp
 
 if TYPE_CHECKING:
     from tcvn_reco.production.clusters import Connect
@@ -107,12 +108,15 @@ class Production:
         return [self._job.directory / name.fill(input_, subruns) for name in names]
 
     def _is_done(self, input_: Path) -> bool:
-        stamp, paths = stamp_of(input_), self.outputs[input_]
+        stamp, paths = Stamp.of(input_).to_json(), self.outputs[input_]
         try:
             records = [io.read_provenance(path) for path in paths]
         except io.ReadError:
             return False
-        return bool(records) and all(self._job.provenance.made(each, stamp) for each in records)
+        outputs = zip(records, self._job.file_names, strict=True)
+        return bool(records) and all(
+            self._job.provenance.made(record, stamp, name.label) for record, name in outputs
+        )
 
 
 def obstacle_to_production(job: Job) -> str | None:

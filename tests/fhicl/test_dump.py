@@ -111,7 +111,7 @@ def test_command_writes_its_file_only_on_success(dump):
         (["none.fcl"], 1, 'cannot find the file "none.fcl"'),
         (["fcl"], 1, "fcl"),
         (["job.fcl", "-o", "job.fcl"], 2, "would replace"),
-        (["job.fcl", "-o", "missing/out.fcl"], 1, "missing/out.fcl"),
+        (["job.fcl", "-o", "."], 1, "not a regular file"),
         ([], 2, "name one file"),
         (["job.fcl", "--json", "--annotate"], 2, "--json cannot hold"),
     ],

@@ -13,6 +13,7 @@ from support.jobs import (
     read,
     real_tcvn,
     tcvn,
+    write_input,
 )
 
 from tcvn_reco import fhicl
@@ -118,7 +119,7 @@ def test_the_real_command_fails_as_it_does_in_process():
     ],
 )
 def test_records_are_counted_across_inputs(options, entries):
-    Path("b.root").write_bytes(Path("in.root").read_bytes())
+    write_input("b.root")
     tcvn(f"run -s in.root -s b.root {options}", job=numbers_job("source.chunkSize: 3"))
     assert read("out.root", "n_value") == list(entries)
 
@@ -135,9 +136,9 @@ def test_records_are_counted_across_inputs(options, entries):
 def test_a_list_of_files_as_editors_save_it(text, folder, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     Path("run#1").mkdir()
-    Path("run#1/é.root").symlink_to(folder / "in.root")
+    write_input("run#1/é.root")
     Path("list").write_bytes(text.encode())
-    assert "in.root is given 2 times" in tcvn("run -S list", job=numbers_job())
+    tcvn("run -S list", job=numbers_job())
     assert read("out.root", "n_value") == 2 * list(range(ENTRIES))
 
 

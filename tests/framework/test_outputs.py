@@ -23,6 +23,7 @@ from support.jobs import (
     pot_of,
     read,
     tcvn,
+    write_input,
     write_other_model,
 )
 
@@ -49,7 +50,7 @@ def test_placeholders(pattern, name):
 
 
 def test_inputs_are_merged_unless_the_name_depends_on_them():
-    shutil.copy("in.root", "b.root")
+    write_input("b.root")
     tcvn("run in.root b.root -o merged.root", job=numbers_job())
     tcvn("run in.root b.root -o each/%ifn", job=numbers_job())
     assert (len(read("merged.root")), pot_of("merged.root")) == (2 * ENTRIES, 6e20)
@@ -75,7 +76,7 @@ def test_empty_inputs_count_once_when_a_list_is_split():
     for name, pot in (("first", 1.0), ("second", 2.0), ("third", 4.0)):
         exposure = {"TotalPOT": (np.array([pot * 1e20]), POT[1])}
         files.write_ttree(f"{name}.root", files.sample(0, 0), objects=exposure)
-    shutil.copy("in.root", "other.root")
+    write_input("other.root")
     line = "run first.root in.root second.root other.root third.root"
     assert "nothing to read of other.root" in tcvn(f"{line} -n {ENTRIES}", job=numbers_job())
     assert pot_of("out.root") == 1e20 + 3e20 + 2e20

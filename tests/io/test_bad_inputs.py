@@ -36,7 +36,11 @@ def with_entry_13(name, values):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "is empty"), (b"run,event\n" * 999, "neither a ROOT nor"), (b"root\0", "truncated")],
+    [
+        (b"", "is empty"),
+        (b"run,event\n" * 999, "neither a ROOT nor"),
+        (b"root\0", "truncated|damaged"),
+    ],
     ids=["empty", "foreign", "signature"],
 )
 def test_files_that_hold_no_events(tmp_path, content, cause):

@@ -269,7 +269,7 @@ def test_exposure_is_left_out_when_only_part_was_read(tmp_path):
 def test_inputs_that_cannot_be_merged_are_refused(tmp_path):
     first, output = files.write(tmp_path, "prod5.h5"), tmp_path / "out.h5"
     with pytest.raises(WriteError, match="occurs again in the inputs"):
-        files.copy(output, [first, first])
+        files.copy(output, [first, files.write(tmp_path, "prod5.h5", 20, 30)])
     with pytest.raises(WriteError, match="laid out differently"):
         files.copy(output, [first, files.write(tmp_path, "mlvertex.h5", 24, 36)])
     with pytest.raises(WriteError, match=r"cannot merge .*\(h5caf\) with .*\(sparse HDF5\)"):

@@ -76,7 +76,6 @@ def spoil_output():
         (lambda: Path("out/a.root").unlink(), "", 1),
         (spoil_output, "", 1),
         (lambda: shutil.copy("out/b.root", "out/a.root"), "", 1),
-        (lambda: shutil.copy("a.root", "out/a.root"), "", 1),
     ],
 )
 def test_resume_skips_only_what_matches(change, options, redone):

@@ -261,6 +261,8 @@ def copy(output, inputs, *, keep=None, start=0, stop=None, columns=None, **optio
     readers = [open_reader(path) for path in inputs]
     columns = marker_columns() if columns is None else columns
     with open_writer(output, readers, columns, **options) as writer:
+        if keep or start or stop is not None:
+            writer.expect_gaps()
         for chunk in (chunk for reader in readers for chunk in reader.chunks(10, start, stop)):
             values = {}
             for column in columns:

@@ -24,10 +24,14 @@ USER_MODULES = Path(__file__).with_name("user_modules")
 COMMAND = [sys.executable, "-m", "tcvn_reco"]
 
 
+def write_input(path):
+    """A file with the slices and exposure of `in.root`. It is no copy, so the two may be merged."""
+    return files.write_ttree(path, files.sample(0, ENTRIES), objects={"TotalPOT": POT})
+
+
 @pytest.fixture(scope="session")
 def small_input(tmp_path_factory):
-    path = tmp_path_factory.mktemp("input") / "in.root"
-    return files.write_ttree(path, files.sample(0, ENTRIES), objects={"TotalPOT": POT})
+    return write_input(tmp_path_factory.mktemp("input") / "in.root")
 
 
 @pytest.fixture(autouse=True)

@@ -30,6 +30,7 @@ class Hdf5Writer(Writer):
     inputs: Sequence[Hdf5Reader]
 
     def expect_gaps(self) -> None:
+        super().expect_gaps()
         if self._unchecked:  # a copy byte for byte would have lost nothing
             self._rehearse()
 
@@ -94,7 +95,7 @@ class Hdf5Writer(Writer):
     def _create(self) -> None:
         self._spool_path = atomic.temporary_beside(self.path)
         self._spool = OutputFile(self._spool_path, "w")
-        self._closing.callback(self._spool_path.unlink)
+        self._closing.callback(atomic.discard, self._spool_path)
         self._closing.callback(self._spool.close)
         self._pending: list[dict[str, NDArray]] = []
         self._pending_bytes = 0
