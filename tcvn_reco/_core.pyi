@@ -22,61 +22,69 @@ def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...
 def use_instruction_set(name: str, /) -> None: ...
 def padding(window: _Window, /) -> tuple[int, int]: ...
-def coarsen(keys: _Array, window: _Window, /) -> _Array: ...
+def coarsen(keys: _Array, window: _Window, threads: int, /) -> _Array: ...
+def empty(rows: int, columns: int, /) -> _Array: ...
+def release_memory() -> None: ...
 
-class Rulebook:
+class Blocks:
     @staticmethod
-    def of_window(inputs: _Array, outputs: _Array, window: _Window, /) -> Rulebook: ...
+    def of_window(inputs: _Array, outputs: _Array, window: _Window, threads: int, /) -> Blocks: ...
     @staticmethod
-    def of_images(inputs: _Array, images: int, /) -> Rulebook: ...
+    def of_images(inputs: _Array, images: int, threads: int, /) -> Blocks: ...
 
-class NormAct:
+class BatchNorm:
     @staticmethod
     def fold(
-        mean: _Array,
-        variance: _Array,
-        weight: _Array,
-        bias: _Array,
-        slope: _Array,
-        epsilon: float,
-        from_batch: bool,
-        /,
-    ) -> NormAct: ...
-    def forward(self, features: _Array, out: _Array, /) -> None: ...
+        mean: _Array, variance: _Array, weight: _Array, bias: _Array, slope: _Array, eps: float, /
+    ) -> BatchNorm: ...
+    def forward(self, features: _Array, out: _Array, threads: int, /) -> None: ...
     def backward(
-        self, features: _Array, gradient: _Array, add_to_input: _Array, parameters: _Array, /
+        self, features: _Array, gradient: _Array, d_in: _Array, d_norm: _Array, threads: int, /
     ) -> None: ...
 
-def moments(features: _Array, out: _Array, /) -> None: ...
+def moments(features: _Array, out: _Array, threads: int, /) -> None: ...
+def moments_backward(
+    features: _Array, out: _Array, gradient: _Array, add_to_input: _Array, threads: int, /
+) -> None: ...
 def convolve(
     features: _Array,
     weight: _Array,
     bias: _Array | None,
-    rules: Rulebook | None,
+    blocks: Blocks | None,
     transposed: bool,
-    norm: NormAct | None,
+    norm: BatchNorm | None,
     out: _Array,
     bfloat16: bool,
+    threads: int,
     /,
 ) -> None: ...
 def convolve_backward(
     features: _Array,
     weight: _Array,
-    rules: Rulebook | None,
+    blocks: Blocks | None,
     transposed: bool,
-    norm: NormAct | None,
+    norm: BatchNorm | None,
     gradient: _Array,
     input_gradient: _Array | None,
     add_to_input: bool,
     flat_weight_gradient: _Array | None,
     norm_gradients: _Array | None,
     bfloat16: bool,
+    threads: int,
     /,
 ) -> None: ...
-def pool(features: _Array, rules: Rulebook, reduction: str, out: _Array, /) -> None: ...
+def orthogonalise(
+    matrices: Sequence[_Array],
+    coefficients: tuple[float, float, float],
+    iterations: int,
+    bfloat16: bool,
+    threads: int,
+    /,
+) -> None: ...
+def pool(features: _Array, blocks: Blocks, reduction: str, out: _Array, /) -> None: ...
 def pool_backward(
     features: _Array,
-    rules: Rulebook,
+    blocks: Blocks,
     reduction: str,
     out: _Array,
     gradient: _Array,
@@ -84,7 +92,14 @@ def pool_backward(
     /,
 ) -> None: ...
 def attend(
-    qkv: _Array, heads: int, tokens: _Array, counts: _Array, flat_weights: _Array, out: _Array, /
+    qkv: _Array,
+    heads: int,
+    tokens: _Array,
+    counts: _Array,
+    flat_weights: _Array,
+    out: _Array,
+    threads: int,
+    /,
 ) -> None: ...
 def attend_backward(
     qkv: _Array,
@@ -95,6 +110,7 @@ def attend_backward(
     gradient: _Array,
     flat_weight_gradients: _Array,
     add_to_qkv: _Array,
+    threads: int,
     /,
 ) -> None: ...
 def sparsify(flat_maps: _Array, /) -> _Maps: ...

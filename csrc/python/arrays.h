@@ -24,6 +24,7 @@ constexpr int64_t kAny = -1;
 
 void bind_sparse(py::module_& module);
 void bind_attention(py::module_& module);
+void bind_memory(py::module_& module);
 void bind_engine(py::module_& module);
 
 // A class whose objects come only from its static methods. Through `__new__`, Python could

@@ -3,6 +3,7 @@
 
 #include "cpu/kernels.h"
 #include "python/arrays.h"
+#include "training/threads.h"
 
 namespace tcvn::python {
 namespace {
@@ -31,6 +32,16 @@ class Slices {
   int64_t width() const { return qkv_.columns / 3; }
   int64_t weights_a_slice() const { return heads_ * longest_ * longest_; }
 
+  // Calls visit(slice) for each, on up to `threads` threads.
+  template <class Visit>
+  void for_each(int threads, Visit visit) const {
+    const int parts = training::parts_for(rows(), threads);
+    training::in_parallel(parts, [&](int part) {
+      const training::Range own = training::part_of(size(), part, parts);
+      for (int64_t i = own.first; i < own.end(); ++i) visit(i);
+    });
+  }
+
   Attention operator[](int64_t i) const {
     return {qkv_, heads_, counts_[i], tokens_.data() + i * longest_, longest_ * longest_, longest_};
   }
@@ -44,18 +55,18 @@ class Slices {
 };
 
 void forward(const py::array& qkv, int heads, const py::array& tokens, const py::array& counts,
-             const py::array& flat_weights, const py::array& result) {
+             const py::array& flat_weights, const py::array& result, int threads) {
   const Slices slices(qkv, heads, tokens, counts);
   const Matrix weights =
       writable_matrix(flat_weights, "weights", slices.size(), slices.weights_a_slice());
   const Matrix out = writable_matrix(result, "the output", slices.rows(), slices.width());
   const py::gil_scoped_release unlocked;
-  for (int64_t i = 0; i < slices.size(); ++i) active_kernels().attend(slices[i], weights[i], out);
+  slices.for_each(threads, [&](int64_t i) { active_kernels().attend(slices[i], weights[i], out); });
 }
 
 void backward(const py::array& qkv, int heads, const py::array& tokens, const py::array& counts,
               const py::array& flat_weights, const py::array& gradient,
-              const py::array& flat_weight_gradients, const py::array& qkv_gradient) {
+              const py::array& flat_weight_gradients, const py::array& qkv_gradient, int threads) {
   const Slices slices(qkv, heads, tokens, counts);
   const ConstMatrix weights =
       matrix(flat_weights, "weights", slices.size(), slices.weights_a_slice());
@@ -64,9 +75,9 @@ void backward(const py::array& qkv, int heads, const py::array& tokens, const py
       writable_matrix(flat_weight_gradients, "weight_gradients", weights.rows, weights.columns);
   const Matrix d_qkv = writable_matrix(qkv_gradient, "qkv_gradient", dy.rows, 3 * dy.columns);
   const py::gil_scoped_release unlocked;
-  for (int64_t i = 0; i < slices.size(); ++i) {
+  slices.for_each(threads, [&](int64_t i) {
     active_kernels().attend_backward(slices[i], weights[i], dy, d_weights[i], d_qkv);
-  }
+  });
 }
 
 }  // namespace

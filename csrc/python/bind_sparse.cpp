@@ -2,18 +2,17 @@
 #include <array>
 #include <optional>
 
-#include "cpu/convolution.h"
 #include "python/arrays.h"
+#include "training/layer.h"
+#include "training/orthogonalise.h"
 
 namespace tcvn::python {
 namespace {
 
+using training::BatchNorm, training::Block, training::Blocks, training::rows_of;
 using Floats = Packed<float>;
 using Pair = std::array<int, 2>;
 using WindowTuple = std::array<Pair, 3>;  // size, stride, dilation
-
-thread_local ConvolutionScratch scratch;
-thread_local Buffer weight_memory;
 
 Window to_window(const WindowTuple& tuple) {
   const auto& [size, stride, dilation] = tuple;
@@ -33,63 +32,83 @@ PackedWeights::Form form_of(bool bfloat16) {
 }
 
 // What forward and backward both need to know, with its shapes checked against each other.
-struct CheckedConvolution {
-  CheckedConvolution(const py::array& features, const Floats& weight, const Rulebook* rules,
-                     bool transposed, const NormAct* norm)
-      : convolution{norm, rules, transposed ? Direction::kReverse : Direction::kForward},
-        weights(weight.data()) {
-    require((weight.ndim() == 4 || weight.ndim() == 2) && weight.size() > 0,
-            "weight must have the shape (rows, columns, inputs, outputs), or (outputs, inputs)");
-    shape = weight.ndim() == 2
-                ? WeightShape{1, weight.shape(1), weight.shape(0), true}
-                : WeightShape{weight.shape(0) * weight.shape(1), weight.shape(2), weight.shape(3)};
-    require(shape.taps == (rules ? rules->taps() : 1), "weight does not match the window");
+struct CheckedLayer {
+  CheckedLayer(const py::array& features, const Floats& weight, const Blocks* blocks,
+               bool transposed, const BatchNorm* norm, bool bfloat16, int threads)
+      : in(matrix(features, "the input")),
+        shape(shape_of(weight)),
+        rows(Blocks::of_rows(blocks ? 0 : in.rows, std::max(shape.inputs, shape.outputs), threads)),
+        layer{active_kernels(),
+              blocks ? *blocks : rows,
+              transposed ? Direction::kReverse : Direction::kForward,
+              norm,
+              weight.data(),
+              shape,
+              form_of(bfloat16)} {
+    require(shape.taps == layer.blocks.taps(), "weight does not match the window");
     require(!norm || norm->channels() == shape.inputs, "the norm does not match the weight");
-    in = matrix(features, "the input", rules ? rules->rows_from(convolution.direction) : kAny,
-                shape.inputs);
-    out_rows = rules ? rules->rows_to(convolution.direction) : in.rows;
+    matrix(features, "the input", layer.blocks.whole().from(layer.direction).count, shape.inputs);
   }
 
-  Convolution convolution;
-  const float* weights;
-  WeightShape shape;
-  ConstMatrix in;
-  int64_t out_rows;
+  int64_t out_rows() const { return layer.blocks.whole().to(layer.direction).count; }
+
+  static WeightShape shape_of(const Floats& weight) {
+    require((weight.ndim() == 4 || weight.ndim() == 2) && weight.size() > 0,
+            "weight must have the shape (rows, columns, inputs, outputs), or (outputs, inputs)");
+    if (weight.ndim() == 2) return {1, weight.shape(1), weight.shape(0), true};
+    return {weight.shape(0) * weight.shape(1), weight.shape(2), weight.shape(3)};
+  }
+
+  const ConstMatrix in;
+  const WeightShape shape;
+  const Blocks rows;  // for a layer that has no window
+  const training::Layer layer;
 };
 
 void forward(const py::array& features, const Floats& weight, const std::optional<Floats>& bias,
-             const Rulebook* rules, bool transposed, const NormAct* norm, const py::array& result,
-             bool bfloat16) {
-  const CheckedConvolution c(features, weight, rules, transposed, norm);
-  const Matrix out = writable_matrix(result, "the output", c.out_rows, c.shape.outputs);
+             const Blocks* blocks, bool transposed, const BatchNorm* norm, const py::array& result,
+             bool bfloat16, int threads) {
+  const CheckedLayer c(features, weight, blocks, transposed, norm, bfloat16, threads);
+  const Matrix out = writable_matrix(result, "the output", c.out_rows(), c.shape.outputs);
   const float* offsets = bias ? vector_data(*bias, "bias", c.shape.outputs) : nullptr;
   const py::gil_scoped_release unlocked;
-  PackedWeights packed(active_kernels(), c.shape, form_of(bfloat16));
-  packed.pack(c.weights, weight_memory.reserve<char>(packed.bytes()));
-  convolve(c.convolution, c.in, packed, offsets, out, scratch);
+  c.layer.forward(c.in, offsets, out);
 }
 
-void backward(const py::array& features, const Floats& weight, const Rulebook* rules,
-              bool transposed, const NormAct* norm, const py::array& out_gradient,
+void backward(const py::array& features, const Floats& weight, const Blocks* blocks,
+              bool transposed, const BatchNorm* norm, const py::array& out_gradient,
               const std::optional<py::array>& in_gradient, bool add_to_in,
               const std::optional<py::array>& weight_gradient,
-              const std::optional<py::array>& norm_gradients, bool bfloat16) {
-  const CheckedConvolution c(features, weight, rules, transposed, norm);
+              const std::optional<py::array>& norm_gradients, bool bfloat16, int threads) {
+  const CheckedLayer c(features, weight, blocks, transposed, norm, bfloat16, threads);
   const int64_t inputs = c.shape.inputs, outputs = c.shape.outputs;
-  const ConstMatrix gradient = matrix(out_gradient, "the gradient", c.out_rows, outputs);
+  const ConstMatrix gradient = matrix(out_gradient, "the gradient", c.out_rows(), outputs);
   require(!norm || (in_gradient && norm_gradients), "a norm needs all of its gradients");
-  ConvolutionGradients gradients{};
+  training::LayerGradients gradients{};
   gradients.add_to_in = add_to_in;
   if (in_gradient) gradients.in = writable_matrix(*in_gradient, "in_gradient", c.in.rows, inputs);
-  if (norm) gradients.norm = writable_matrix(*norm_gradients, "norm_gradients", 3, inputs);
+  if (norm) {
+    gradients.norm =
+        writable_matrix(*norm_gradients, "norm_gradients", BatchNorm::kGradients, inputs);
+  }
   if (weight_gradient) {
     gradients.weights =
         writable_matrix(*weight_gradient, "weight_gradient", 1, c.shape.size()).data;
   }
   const py::gil_scoped_release unlocked;
-  PackedWeights packed(active_kernels(), c.shape.reversed(), form_of(bfloat16));
-  if (in_gradient) packed.pack(c.weights, weight_memory.reserve<char>(packed.bytes()));
-  convolve_backward(c.convolution, c.in, packed, gradient, gradients, scratch);
+  c.layer.backward(c.in, gradient, gradients);
+}
+
+void orthogonalise(const std::vector<py::array>& arrays, std::array<float, 3> coefficients,
+                   int iterations, bool bfloat16, int threads) {
+  require(iterations >= 1 && iterations <= 100, "expected 1-100 iterations, got ", iterations);
+  std::vector<Matrix> matrices;
+  for (const py::array& array : arrays) {
+    matrices.push_back(writable_matrix(array, "each matrix", kAny, kAny));
+  }
+  const py::gil_scoped_release unlocked;
+  training::orthogonalise(active_kernels(), matrices, coefficients, iterations, form_of(bfloat16),
+                          threads);
 }
 
 void bind_geometry(py::module_& module) {
@@ -100,85 +119,103 @@ void bind_geometry(py::module_& module) {
     const Window window = to_window(tuple);
     return std::pair(window.rows.padding(), window.columns.padding());
   });
-  module.def("coarsen", [](const py::array& keys, const WindowTuple& window) {
-    Sites outputs;
-    coarsen(to_sites(keys), to_window(window), outputs);
-    return to_array(outputs);
+  module.def("coarsen", [](const py::array& keys, const WindowTuple& window, int threads) {
+    return to_array(training::coarsened(to_sites(keys), to_window(window), threads));
   });
-  sealed_class<Rulebook>(module, "Rulebook")
+  sealed_class<Blocks>(module, "Blocks")
       .def_static("of_window",
-                  [](const py::array& inputs, const py::array& outputs, const WindowTuple& window) {
-                    Rulebook rules;
-                    rules.connect(to_sites(inputs), to_sites(outputs), to_window(window));
-                    return rules;
+                  [](const py::array& inputs, const py::array& outputs, const WindowTuple& window,
+                     int threads) {
+                    return Blocks::of_window(to_sites(inputs), to_sites(outputs), to_window(window),
+                                             threads);
                   })
-      .def_static("of_images", [](const py::array& inputs, int64_t images) {
-        Rulebook rules;
-        rules.connect_images(to_sites(inputs), images);
-        return rules;
+      .def_static("of_images", [](const py::array& inputs, int64_t images, int threads) {
+        return Blocks::of_images(to_sites(inputs), images, threads);
       });
 }
 
-void bind_norm(py::module_& module) {
-  module.def("moments", [](const py::array& features, const py::array& result) {
+void bind_moments(py::module_& module) {
+  module.def("moments", [](const py::array& features, const py::array& result, int threads) {
     const ConstMatrix in = matrix(features, "the input");
     require(in.rows > 0, "moments need at least one row");
     const Matrix out = writable_matrix(result, "the moments", 2, in.columns);
     const py::gil_scoped_release unlocked;
-    moments(active_kernels(), in, out[0], out[1]);
+    training::moments(active_kernels(), in, out, threads);
   });
-  sealed_class<NormAct>(module, "NormAct")
+  module.def("moments_backward",
+             [](const py::array& features, const py::array& result, const py::array& out_gradient,
+                const py::array& in_gradient, int threads) {
+               const ConstMatrix in = matrix(features, "the input");
+               const float* mean = matrix(result, "the moments", 2, in.columns)[0];
+               const ConstMatrix dy = matrix(out_gradient, "the gradient", 2, in.columns);
+               const Matrix dx = writable_matrix(in_gradient, "in_gradient", in.rows, in.columns);
+               const py::gil_scoped_release unlocked;
+               training::moments_backward(active_kernels(), in, mean, dy, dx, threads);
+             });
+}
+
+void bind_norm(py::module_& module) {
+  sealed_class<BatchNorm>(module, "BatchNorm")
       .def_static("fold",
                   [](const Floats& mean, const Floats& variance, const Floats& weight,
-                     const Floats& bias, const Floats& slope, float epsilon, bool from_batch) {
+                     const Floats& bias, const Floats& slope, float epsilon) {
                     const int64_t channels = weight.size();
                     const auto data = [&](const Floats& a) {
                       return vector_data(a, "a norm's parameter", channels);
                     };
-                    return NormAct(
+                    return BatchNorm(
                         channels,
                         {data(mean), data(variance), data(weight), data(bias), data(slope)},
-                        epsilon, from_batch);
+                        epsilon);
                   })
       .def("forward",
-           [](const NormAct& norm, const py::array& features, const py::array& result) {
+           [](const BatchNorm& norm, const py::array& features, const py::array& result,
+              int threads) {
              const ConstMatrix in = matrix(features, "the input", kAny, norm.channels());
              const Matrix out = writable_matrix(result, "the output", in.rows, in.columns);
              const py::gil_scoped_release unlocked;
-             active_kernels().activate(in, norm.activation(), out);
+             norm.forward(active_kernels(), in, out, threads);
            })
-      .def("backward", [](const NormAct& norm, const py::array& features,
+      .def("backward", [](const BatchNorm& norm, const py::array& features,
                           const py::array& out_gradient, const py::array& in_gradient,
-                          const py::array& norm_gradients) {
+                          const py::array& norm_gradients, int threads) {
         const ConstMatrix in = matrix(features, "the input", kAny, norm.channels());
         const ConstMatrix dy = matrix(out_gradient, "the gradient", in.rows, in.columns);
         const Matrix dx = writable_matrix(in_gradient, "in_gradient", in.rows, in.columns);
-        const Matrix parameters = writable_matrix(norm_gradients, "norm_gradients", 3, in.columns);
+        const Matrix parameters =
+            writable_matrix(norm_gradients, "norm_gradients", BatchNorm::kGradients, in.columns);
         const py::gil_scoped_release unlocked;
-        NormActBackward pass(active_kernels(), norm, in, dx);
-        pass.add_rows(0, dy);
-        pass.finish(parameters);
+        norm.backward(active_kernels(), in, dy, dx, parameters, threads);
       });
 }
 
 void bind_pooling(py::module_& module) {
-  constexpr Direction kForward = Direction::kForward;
-  module.def("pool", [=](const py::array& features, const Rulebook& rules,
-                         const std::string& reduction, const py::array& result) {
-    const ConstMatrix in = matrix(features, "the input", rules.rows_from(kForward));
-    const Matrix out = writable_matrix(result, "the output", rules.rows_to(kForward), in.columns);
+  module.def("pool", [](const py::array& features, const Blocks& blocks, const std::string& name,
+                        const py::array& result) {
+    const ConstMatrix in = matrix(features, "the input", blocks.whole().inputs.count);
+    const Matrix out =
+        writable_matrix(result, "the output", blocks.whole().outputs.count, in.columns);
+    const Reduction reduction = reduction_named(name);
     const py::gil_scoped_release unlocked;
-    active_kernels().pool(in, rules, reduction_named(reduction), out);
+    blocks.for_each([&](int, const Block& block) {
+      active_kernels().pool(rows_of(in, block.inputs), *block.rules, reduction,
+                            rows_of(out, block.outputs));
+    });
   });
-  module.def("pool_backward", [=](const py::array& features, const Rulebook& rules,
-                                  const std::string& reduction, const py::array& result,
-                                  const py::array& out_gradient, const py::array& in_gradient) {
-    const ConstMatrix in = matrix(features, "the input", rules.rows_from(kForward));
-    const ConstMatrix out = matrix(result, "the output", rules.rows_to(kForward), in.columns);
+  module.def("pool_backward", [](const py::array& features, const Blocks& blocks,
+                                 const std::string& name, const py::array& result,
+                                 const py::array& out_gradient, const py::array& in_gradient) {
+    const ConstMatrix in = matrix(features, "the input", blocks.whole().inputs.count);
+    const ConstMatrix out = matrix(result, "the output", blocks.whole().outputs.count, in.columns);
     const ConstMatrix dy = matrix(out_gradient, "the gradient", out.rows, in.columns);
     const Matrix dx = writable_matrix(in_gradient, "in_gradient", in.rows, in.columns);
+    const Reduction reduction = reduction_named(name);
     const py::gil_scoped_release unlocked;
-    active_kernels().pool_backward(in, out, dy, rules, reduction_named(reduction), dx);
+    blocks.for_each([&](int, const Block& block) {
+      active_kernels().pool_backward(rows_of(in, block.inputs), rows_of(out, block.outputs),
+                                     rows_of(dy, block.outputs), *block.rules, reduction,
+                                     rows_of(dx, block.inputs));
+    });
   });
 }
 
@@ -186,10 +223,12 @@ void bind_pooling(py::module_& module) {
 
 void bind_sparse(py::module_& module) {
   bind_geometry(module);
+  bind_moments(module);
   bind_norm(module);
   bind_pooling(module);
   module.def("convolve", forward);
   module.def("convolve_backward", backward);
+  module.def("orthogonalise", orthogonalise);
 }
 
 }  // namespace tcvn::python

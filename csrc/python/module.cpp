@@ -30,5 +30,6 @@ PYBIND11_MODULE(_core, module) {
   module.def("use_instruction_set", tcvn::use_instruction_set);
   tcvn::python::bind_sparse(module);
   tcvn::python::bind_attention(module);
+  tcvn::python::bind_memory(module);
   tcvn::python::bind_engine(module);
 }

@@ -63,9 +63,10 @@ class _Attend(torch.autograd.Function):
     def forward(ctx: Any, qkv: Tensor, heads: int, padding: Padding) -> tuple[Tensor, Tensor]:
         slices, longest = padding.tokens.shape
         ctx.layout = layout = heads, padding.tokens.numpy(), padding.filled.sum(1).numpy()
-        out = qkv.new_empty(qkv.size(0), qkv.size(1) // 3)
+        out = native.empty(qkv.size(0), qkv.size(1) // 3)
         weights = qkv.new_zeros(slices, heads, longest, longest)
-        _core.attend(as_array(qkv), *layout, weights.flatten(1).numpy(), out.numpy())
+        results = weights.flatten(1).numpy(), out.numpy()
+        _core.attend(as_array(qkv), *layout, *results, native.threads())
         ctx.save_for_backward(qkv, weights)
         return out, weights
 
@@ -74,7 +75,7 @@ class _Attend(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor, d_weights: Tensor) -> tuple[Tensor | None, ...]:
         qkv, weights = ctx.saved_tensors
         layout: tuple[int, Any, Any] = ctx.layout
-        d_qkv = qkv.new_zeros(qkv.shape)
+        d_qkv = native.empty(*qkv.shape).zero_()
         _core.attend_backward(
             as_array(qkv),
             *layout,
@@ -82,5 +83,6 @@ class _Attend(torch.autograd.Function):
             as_array(gradient),
             as_array(d_weights.flatten(1)).copy(),
             d_qkv.numpy(),
+            native.threads(),
         )
         return d_qkv, None, None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor, nn
 
 from tcvn_reco.sparse import native
@@ -10,9 +9,9 @@ from tcvn_reco.sparse.backend import backend_for
 
 
 class Linear(nn.Linear):
-    """Runs on our kernels, which are quicker than torch's unless that has more threads."""
+    """Runs on our kernels, which are quicker than torch's."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if backend_for(x) is native and x.dim() == 2 and torch.get_num_threads() == 1:
+        if backend_for(x) is native and x.dim() == 2:
             return native.linear(x, self.weight, self.bias)
         return super().forward(x)

@@ -1,6 +1,6 @@
 """Sparse 2D layers for PyTorch, on our own kernels. They know nothing of TransformerCVN."""
 
-from tcvn_reco._core import instruction_set, instruction_sets, use_instruction_set
+from tcvn_reco._core import instruction_set, instruction_sets, release_memory, use_instruction_set
 from tcvn_reco.sparse.backend import use_cuda_kernels, use_portable
 from tcvn_reco.sparse.dense_block import DenseBlock
 from tcvn_reco.sparse.layers import (
@@ -27,6 +27,7 @@ __all__ = [
     "SparseTensor",
     "instruction_set",
     "instruction_sets",
+    "release_memory",
     "use_cuda_kernels",
     "use_instruction_set",
     "use_portable",

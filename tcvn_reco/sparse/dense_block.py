@@ -80,8 +80,8 @@ class _Step(NamedTuple):
     """One norm and convolution. Each end is a range of the block's columns, or None for the
     layer's bottleneck."""
 
-    norm: _core.NormAct
-    rules: _core.Rulebook | None
+    norm: native.Folded
+    blocks: _core.Blocks | None
     reads: slice | None
     writes: slice | None
 
@@ -92,13 +92,13 @@ class _FusedBlock(torch.autograd.Function):
         ctx: Any, features: Tensor, block: DenseBlock, sites: Sites, *parameters: Tensor
     ) -> Tensor:
         rows, filled = features.shape
-        result = features.new_empty(rows, block.out_channels)
+        result = native.empty(rows, block.out_channels)
         result[:, :filled] = features
         columns = result.numpy()
-        moments = np.empty((2, block.out_channels), np.float32)
+        ctx.moments = moments = np.zeros((2, block.out_channels), np.float32)
         measured = 0
         ctx.steps, bottlenecks = [], []
-        ctx.bfloat16 = native.wants_bfloat16()
+        ctx.settings = native.wants_bfloat16(), native.threads()
         for layer in block.dense_layers():
             pairs = list(layer.pairs())
             if pairs[0][0].uses_batch(rows):
@@ -107,21 +107,19 @@ class _FusedBlock(torch.autograd.Function):
             reads: slice | None = slice(filled)
             x: Array = columns[:, :filled]
             for norm, conv in pairs:
-                folded = native.fold(norm, x, moments[:, reads] if reads else None)
+                folded = native.Folded.of(norm, x, moments[:, reads] if reads else None)
                 if conv is pairs[-1][1]:
                     writes = slice(filled, filled + conv.out_channels)
                     out, filled = columns[:, writes], writes.stop
                 else:
-                    bottlenecks.append(features.new_empty(rows, conv.out_channels))
+                    bottlenecks.append(native.empty(rows, conv.out_channels))
                     writes, out = None, bottlenecks[-1].numpy()
-                rules = native.rules_of(sites, conv.window)
-                _core.convolve(
-                    x, as_array(conv.weight), None, rules, False, folded, out, ctx.bfloat16
-                )
-                ctx.steps.append(_Step(folded, rules, reads, writes))
+                blocks, weight = native.blocks_of(sites, conv.window), as_array(conv.weight)
+                _core.convolve(x, weight, None, blocks, False, folded.kernel, out, *ctx.settings)
+                ctx.steps.append(_Step(folded, blocks, reads, writes))
                 reads, x = None, out
         ctx.save_for_backward(result, *parameters[::4], *bottlenecks)
-        ctx.in_channels = block.in_channels
+        ctx.in_channels, ctx.measured = block.in_channels, measured
         return result
 
     @staticmethod
@@ -129,33 +127,49 @@ class _FusedBlock(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         result, *saved = ctx.saved_tensors
         weights, bottlenecks = saved[: len(ctx.steps)], saved[len(ctx.steps) :]
-        d_result = gradient.clone(memory_format=torch.contiguous_format)
+        d_result = native.empty(*gradient.shape).copy_(gradient)
         columns, d_columns = as_array(result), d_result.numpy()
+        threads = ctx.settings[1]
+        # All layers share a column's moments, so their gradients reach the rows in one pass.
+        d_shared = np.zeros_like(ctx.moments)
+
+        def finish(part: slice) -> Array:
+            if (part.start or 0) < ctx.measured:
+                arrays = columns, ctx.moments, d_shared, d_columns
+                x, moments, d_moments, d_x = (array[:, part] for array in arrays)
+                _core.moments_backward(x, moments, d_moments, d_x, threads)
+            return d_columns[:, part]
+
         d_parameters: list[Tensor | None] = []
         d_in = d_columns
         for index in reversed(range(len(weights))):
             step, weight = ctx.steps[index], weights[index]
-            d_out = d_columns[:, step.writes] if step.writes else d_in
+            d_out = finish(step.writes) if step.writes else d_in
             if step.reads:
                 x, d_in = columns[:, step.reads], d_columns[:, step.reads]
             else:
                 x = as_array(bottlenecks.pop())
-                d_in = gradient.new_empty(x.shape).numpy()
+                d_in = native.empty(*x.shape).numpy()
             needs_weight = ctx.needs_input_grad[3 + 4 * index]
             d_weight = weight.new_empty(weight.shape) if needs_weight else None
-            d_norm = weight.new_empty(3, x.shape[1])
+            d_norm, d_learned, d_moments = native.norm_gradients(x.shape[1])
             _core.convolve_backward(
                 x,
                 as_array(weight),
-                step.rules,
+                step.blocks,
                 False,
-                step.norm,
+                step.norm.kernel,
                 d_out,
                 d_in,
                 step.reads is not None,
                 None if d_weight is None else d_weight.numpy().reshape(1, -1),
-                d_norm.numpy(),
-                ctx.bfloat16,
+                d_norm,
+                *ctx.settings,
             )
-            d_parameters[:0] = d_weight, *d_norm.unbind()
+            if step.norm.moments is not None and step.reads:
+                d_shared[:, step.reads] += d_moments
+            elif step.norm.moments is not None:
+                _core.moments_backward(x, step.norm.moments, d_moments, d_in, threads)
+            d_parameters[:0] = d_weight, *d_learned
+        finish(slice(ctx.in_channels))
         return d_result[:, : ctx.in_channels], None, None, *d_parameters

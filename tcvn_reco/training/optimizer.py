@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from tcvn_reco import _core
 from tcvn_reco.model import TransformerCVN
+from tcvn_reco.sparse import native
+from tcvn_reco.sparse.backend import backend_for
 from tcvn_reco.training.config import Optimizer, Schedule
 
 _MOMENTUM = 0.95
@@ -30,7 +34,7 @@ def make_optimizer(
     network: TransformerCVN, settings: Optimizer, bfloat16: bool = False
 ) -> torch.optim.Optimizer:
     """`bfloat16` is for Muon's matrix products, whose result is approximate anyway."""
-    heads = [network.event_head.weight, network.prong_head.weight]
+    heads = [each.weight for name, each in network.named_children() if name.endswith("_head")]
     others = [each for each in network.parameters() if all(each is not head for head in heads)]
     groups: list[dict[str, Any]] = [
         {"params": [each for each in others if each.dim() > 1], "bfloat16": bfloat16},
@@ -57,30 +61,56 @@ class Muon(torch.optim.AdamW):
         with torch.enable_grad():
             loss = closure() if closure else None
         hidden = self.param_groups[0]
-        for weight in hidden["params"]:
-            if weight.grad is None:
-                continue
-            state = self.state[weight]
-            if not state:
-                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-            momentum = state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
-            ahead = weight.grad.lerp(momentum, _MOMENTUM).flatten(0, -2)
-            direction = orthogonalise(ahead.bfloat16() if hidden["bfloat16"] else ahead)
-            rate = hidden["lr"] * _ADAM_RMS * math.sqrt(max(direction.shape))
-            weight.mul_(1 - hidden["lr"] * hidden["weight_decay"])
-            weight.sub_(direction.reshape(weight.shape), alpha=rate)
-            weight.grad = None  # so that AdamW passes over it
+        if weights := [weight for weight in hidden["params"] if weight.grad is not None]:
+            self._update(weights, hidden["lr"], hidden["weight_decay"], hidden["bfloat16"])
         super().step()
         return loss
 
+    def _update(self, weights: list[Tensor], rate: float, decay: float, bfloat16: bool) -> None:
+        gradients: list[Any] = [weight.grad for weight in weights]
+        for weight in weights:
+            weight.grad = None  # so that AdamW passes over it
+            if not self.state[weight]:
+                self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        torch._foreach_lerp_(gradients, momenta, _MOMENTUM)
+        directions = orthogonalise([ahead.flatten(0, -2) for ahead in gradients], bfloat16)
+        torch._foreach_mul_(directions, [_ADAM_RMS * max(d.shape) ** 0.5 for d in directions])
+        torch._foreach_mul_(weights, 1 - rate * decay)
+        steps = [d.reshape(weight.shape) for d, weight in zip(directions, weights, strict=True)]
+        torch._foreach_sub_(weights, steps, alpha=rate)
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values moved close to 1."""
-    if matrix.size(0) > matrix.size(1):
-        return orthogonalise(matrix.T).T
+
+def orthogonalise(matrices: Sequence[Tensor], bfloat16: bool = False) -> list[Tensor]:
+    """The matrices with their singular values moved close to 1. It may overwrite them.
+
+    Args:
+        matrices: Of any shapes, on one device.
+        bfloat16: Whether the products may round their operands.
+    """
+    wide = [matrix.size(0) < matrix.size(1) for matrix in matrices]
+    tall = [each.T if turn else each for each, turn in zip(matrices, wide, strict=True)]
+    if backend_for(tall[0]) is native:
+        tall = [matrix.contiguous() for matrix in tall]
+        arrays = [matrix.numpy() for matrix in tall]
+        _core.orthogonalise(arrays, _NEWTON_SCHULZ, _ITERATIONS, bfloat16, native.threads())
+    else:
+        of_shape = defaultdict(list)
+        for index, matrix in enumerate(tall):
+            of_shape[matrix.shape].append(index)
+        for indices in of_shape.values():
+            stack = torch.stack([tall[index] for index in indices])
+            results = _newton_schulz(stack.bfloat16() if bfloat16 else stack).to(stack.dtype)
+            for index, result in zip(indices, results, strict=True):
+                tall[index] = result
+    return [each.T if turn else each for each, turn in zip(tall, wide, strict=True)]
+
+
+def _newton_schulz(stack: Tensor) -> Tensor:
     a, b, c = _NEWTON_SCHULZ
-    x = matrix / matrix.norm().clamp(min=1e-12)
+    x = stack / stack.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     for _ in range(_ITERATIONS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        gram = x.mT.bmm(x)
+        x = x.baddbmm(x, gram.baddbmm(gram, gram, beta=b, alpha=c), beta=a)
     return x

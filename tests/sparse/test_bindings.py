@@ -22,10 +22,10 @@ def ones(*shape):
 
 
 def valid_calls():
-    rules = _core.Rulebook.of_window(KEYS, KEYS, WINDOW)
-    norm_arguments = [*ones(5, 2), 1e-5, True]
+    rules = _core.Blocks.of_window(KEYS, KEYS, WINDOW, 2)
+    norm_arguments = [*ones(5, 2), 1e-5]
     norm, x, y, weight = (
-        _core.NormAct.fold(*norm_arguments),
+        _core.BatchNorm.fold(*norm_arguments),
         ones(4, 2),
         ones(4, 3),
         ones(3, 3, 2, 3),
@@ -33,22 +33,24 @@ def valid_calls():
     one, two = np.array([2]), np.array([0, 1])
     slices = y, 1, two[None], one
     return [
-        (_core.coarsen, [KEYS, WINDOW]),
-        (_core.Rulebook.of_window, [KEYS, KEYS, WINDOW]),
-        (_core.Rulebook.of_images, [KEYS, 1]),
-        (_core.NormAct.fold, norm_arguments),
-        (_core.NormAct.forward, [norm, x, ones(4, 2)]),
-        (_core.NormAct.backward, [norm, x, x, ones(4, 2), ones(3, 2)]),
-        (_core.moments, [x, ones(2, 2)]),
-        (_core.convolve, [x, weight, ones(3), rules, False, norm, y, False]),
+        (_core.coarsen, [KEYS, WINDOW, 2]),
+        (_core.Blocks.of_window, [KEYS, KEYS, WINDOW, 2]),
+        (_core.Blocks.of_images, [KEYS, 1, 2]),
+        (_core.BatchNorm.fold, norm_arguments),
+        (_core.BatchNorm.forward, [norm, x, ones(4, 2), 2]),
+        (_core.BatchNorm.backward, [norm, x, x, ones(4, 2), ones(5, 2), 2]),
+        (_core.moments, [x, ones(2, 2), 2]),
+        (_core.moments_backward, [x, ones(2, 2), ones(2, 2), ones(4, 2), 2]),
+        (_core.orthogonalise, [[ones(4, 2)], (1, 1, 1), 2, False, 2]),
+        (_core.convolve, [x, weight, ones(3), rules, False, norm, y, False, 2]),
         (
             _core.convolve_backward,
-            [x, weight, rules, False, norm, y, ones(4, 2), True, ones(1, 54), ones(3, 2), True],
+            [x, weight, rules, False, norm, y, ones(4, 2), True, ones(1, 54), ones(5, 2), True, 2],
         ),
         (_core.pool, [x, rules, "max", ones(4, 2)]),
         (_core.pool_backward, [x, rules, "max", x, x, ones(4, 2)]),
-        (_core.attend, [*slices, ones(1, 4), ones(4, 1)]),
-        (_core.attend_backward, [*slices, ones(1, 4), ones(4, 1), ones(1, 4), ones(4, 3)]),
+        (_core.attend, [*slices, ones(1, 4), ones(4, 1), 2]),
+        (_core.attend_backward, [*slices, ones(1, 4), ones(4, 1), ones(1, 4), ones(4, 3), 2]),
         (_core.sparsify, [x]),
         (_core.make_maps, [[one] * 3, [two] * 3, ones(2), [two] * 2, (2, 100, 80)]),
     ]
@@ -67,9 +69,9 @@ def wrong_values():
         *(KEYS[::-1], KEYS * 0, KEYS - 1, KEYS << 19, KEYS << 60, KEYS << 38),
         *(((255, 255), (255, 255), (1, 1)), ((255, 255), (1, 1), (255, 255)), ((0, 0),) * 3),
         *((2, 2**31 - 1, 2**31 - 1), (2, 0, 0), (-2, 100, 80)),
-        _core.Rulebook.of_images(KEYS, 4),
-        _core.Rulebook.of_window(KEYS[:0], KEYS, WINDOW),
-        _core.NormAct.fold(*ones(5, 0), 0.0, True),
+        _core.Blocks.of_images(KEYS, 4, 1),
+        _core.Blocks.of_window(KEYS[:0], KEYS, WINDOW, 2),
+        _core.BatchNorm.fold(*ones(5, 0), 0.0),
     ]
 
 
@@ -94,10 +96,10 @@ def test_several_arguments_can_be_wrong_at_once(data):
     wrong = st.sampled_from(wrong_values())
     with contextlib.suppress(ValueError, TypeError):
         function(*(data.draw(st.just(argument) | wrong) for argument in arguments))
-    assert _core.coarsen(KEYS, ((2, 2), (2, 2), (1, 1))).tolist() == [0, 1, 2]
+    assert _core.coarsen(KEYS, ((2, 2), (2, 2), (1, 1)), 1).tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("kind", [_core.Rulebook, _core.NormAct, _core.Engine])
+@pytest.mark.parametrize("kind", [_core.Blocks, _core.BatchNorm, _core.Engine])
 def test_objects_cannot_be_made_without_their_constructor(kind):
     for make in (kind, lambda: kind.__new__(kind), lambda: object.__new__(kind)):
         with pytest.raises(TypeError):

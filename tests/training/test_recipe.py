@@ -92,9 +92,19 @@ def test_warm_up_hold_and_linear_decay():
 def test_orthogonalising_keeps_the_singular_vectors(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    core = left.T @ orthogonalise(matrix) @ right.T
+    core = left.T @ orthogonalise([matrix.clone()])[0] @ right.T
     torch.testing.assert_close(core, core.diag().diag(), atol=1e-4, rtol=0)
     assert 0.6 < core.diag().min() <= core.diag().max() < 1.25
+
+
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.1)])
+def test_our_kernels_orthogonalise_as_batched_torch_operators_do(bfloat16, tolerance):
+    torch.manual_seed(0)
+    shapes = [(70, 33), (33, 70), (70, 33), (1, 5), (20, 20)]
+    matrices = [*map(torch.randn, shapes), torch.zeros(4, 3)]
+    expected = orthogonalise([matrix.double() for matrix in matrices])
+    for ours, reference in zip(orthogonalise(matrices, bfloat16), expected, strict=True):
+        assert (ours - reference).norm() <= tolerance * reference.norm()
 
 
 @pytest.mark.parametrize("kind", ["AdamW", "Muon"])
