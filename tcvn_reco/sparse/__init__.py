@@ -3,6 +3,7 @@
 from tcvn_reco._core import instruction_set, instruction_sets, release_memory, use_instruction_set
 from tcvn_reco.sparse.backend import use_cuda_kernels, use_portable
 from tcvn_reco.sparse.dense_block import DenseBlock
+from tcvn_reco.sparse.joining import cat, collate
 from tcvn_reco.sparse.layers import (
     AvgPool2d,
     BatchNormPReLU,
@@ -11,6 +12,7 @@ from tcvn_reco.sparse.layers import (
     GlobalPool,
     MaxPool2d,
     Pointwise,
+    Residual,
 )
 from tcvn_reco.sparse.tensor import Sites, SparseTensor
 
@@ -23,8 +25,11 @@ __all__ = [
     "GlobalPool",
     "MaxPool2d",
     "Pointwise",
+    "Residual",
     "Sites",
     "SparseTensor",
+    "cat",
+    "collate",
     "instruction_set",
     "instruction_sets",
     "release_memory",

@@ -149,6 +149,16 @@ class BatchNormPReLU(Normalisation):
         return backend_for(features).norm_act(features, self)
 
 
+class Residual(nn.Sequential):
+    """Adds its input to the output of its modules, which must keep the sites and the channels.
+
+    It takes a sparse tensor or a matrix.
+    """
+
+    def forward(self, x: Rows) -> Rows:
+        return x + super().forward(x)
+
+
 class Pointwise(nn.Sequential):
     """Applies ordinary modules, such as `ReLU`, `LayerNorm` or `Dropout`, to each site."""
 

@@ -53,7 +53,7 @@ def test_sites_are_ordered_by_image_row_and_column(backend):
         ([[0, 2, -1]], r"row 0 .* \[0, 2, -1\]"),
         ([[1, 0, 0]], r"row 0 .* \[1, 0, 0\]"),
         ([[0.5, 0, 0]], "integer coordinates"),
-        ([[0, 0]], r"shape \(1, 3\)"),
+        ([[0, 0]], r"shape \(hits, 3\)"),
     ],
 )
 def test_bad_coordinates_are_named(coordinates, message):
