@@ -52,7 +52,7 @@ class Preselection(Filter):
 
 def _hit_counts(chunk: Chunk) -> NDArray[np.integer]:
     if chunk.input.has_hits:
-        return chunk.records.list_lengths("hit_plane")[chunk.rows]
+        return chunk.records.list_lengths("hit_view")[chunk.rows]
     return chunk["nhit"]
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tcvn_reco.cli._inputs import input_options
 from tcvn_reco.errors import Error
 from tcvn_reco.startup import keep_imports, tune_process
 
@@ -60,6 +61,10 @@ def _option(*names: str, help: str, **settings: Any) -> Callable[[Any], Any]:
 @_option("--model", multiple=True, metavar="[LABEL:]MODEL", help="A model file, or demo.")
 @_option("--precision", multiple=True, metavar="[LABEL:]P", help="float32 (default) or int8.")
 @_option("--device", multiple=True, metavar="[LABEL:]D", help="cpu (default), cuda or cuda:N.")
+@input_options()
+@_option(
+    "--set", "statements", multiple=True, metavar="FHICL", help="As in 'source.chunkSize: 100'."
+)
 @_option("-n", "--nevts", type=click.IntRange(min=-1), help="Records to read; -1 is all.")
 @_option("--nskip", type=_COUNT, help="Records to skip first.")
 @_option("--process-name", metavar="NAME", help="The name of this process.")
@@ -126,10 +131,11 @@ def _inform(options: SimpleNamespace) -> bool:
 
 def _run(options: SimpleNamespace) -> None:
     from tcvn_reco.framework import Job
-    from tcvn_reco.framework.options import load_job, write_configuration
+    from tcvn_reco.framework.options import write_configuration
+    from tcvn_reco.jobfiles import read_job
 
     _check_combinations(options)
-    document = load_job(options.config)
+    document = read_job(options.config, options.statements)
     keep_imports()
     config = _configuration(document, options)
     also_read = [*document.files, *options.source_list]
@@ -174,8 +180,8 @@ def _check_combinations(options: SimpleNamespace) -> None:
 
 
 def _configuration(document: Mapping[str, Any], options: SimpleNamespace) -> dict[str, Any]:
-    from tcvn_reco.framework.layout import table_in
     from tcvn_reco.framework.options import configure, read_file_list
+    from tcvn_reco.jobfiles import table_at, table_in
 
     listed = [name for path in options.source_list for name in read_file_list(path)]
     config = configure(
@@ -192,6 +198,8 @@ def _configuration(document: Mapping[str, Any], options: SimpleNamespace) -> dic
         process_name=options.process_name,
         threads=options.nthreads,
     )
+    if source := options.description.over(table_at(config, "source")):
+        config["source"] = source
     if options.timing:
         table_in(config, "services.TimeTracker")
     return config

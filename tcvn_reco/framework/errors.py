@@ -41,18 +41,6 @@ class BadOptions(Error):
     exit_code = 89
 
 
-class BadJobFile(Error):
-    """The job file cannot be read, or has an illegal process name or label."""
-
-    exit_code = 90
-
-
-class BadLayout(Error):
-    """The job file lacks the shape of a job."""
-
-    exit_code = 91
-
-
 class ProductNotFound(Error):
     """No product matches an input tag."""
 

@@ -15,15 +15,16 @@ from tcvn_reco.framework.event_loop import EventLoop, Progress
 from tcvn_reco.framework.file_names import FileName, local_path
 from tcvn_reco.framework.history import Process
 from tcvn_reco.framework.inputs import Input
-from tcvn_reco.framework.layout import HISTOGRAM_FILE, HOMES, Entry, Layout, table_at
+from tcvn_reco.framework.layout import HISTOGRAM_FILE, HOMES, Entry, Layout
 from tcvn_reco.framework.module import Context, Module, Output, Source
-from tcvn_reco.framework.options import configure, load_job
+from tcvn_reco.framework.options import configure
 from tcvn_reco.framework.output_files import OutputFiles
 from tcvn_reco.framework.plan import Part, choose_parts, choose_targets, doubts_about
 from tcvn_reco.framework.plugins import Plugins, declaration
 from tcvn_reco.framework.report import Report
 from tcvn_reco.framework.schedule import Schedule
 from tcvn_reco.framework.services import Services
+from tcvn_reco.jobfiles import read_job, table_at
 from tcvn_reco.parameters import validate
 
 
@@ -43,7 +44,7 @@ class Job:
         **options: Any,
     ) -> None:
         self.plugins, self.directory = Plugins(module_path), Path(directory)
-        document = job if isinstance(job, Mapping) else load_job(job)
+        document = job if isinstance(job, Mapping) else read_job(job)
         self.config = configure(document, plugins=self.plugins, **options)
         layout = Layout(self.config)
         self.services = validate(Services, table_at(self.config, "services"), "services")
@@ -137,7 +138,8 @@ class Job:
         with setting_up("", FileOpenError), self.report.timing(self.source.label):
             input_ = self.source.open(path)
         with closing(input_):
-            self._schedule.check(input_)
+            if len(input_) or input_.columns:  # an analyzer that saw no event may book no branch
+                self._schedule.check(input_)
             yield input_
 
     def _parts(self, inputs: list[Input]) -> list[Part]:

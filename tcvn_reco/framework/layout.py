@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from tcvn_reco.errors import Configuration, did_you_mean
-from tcvn_reco.framework.errors import BadJobFile, BadLayout
+from tcvn_reco.jobfiles import BadJobFile, table_at
 
 TRIGGER_RESULTS = "TriggerResults"
 HISTOGRAM_FILE = "TFileService"
@@ -122,27 +122,6 @@ class Layout:
         if meant:
             raise Configuration(f'"{name}" is no top-level setting; did you mean "{meant[0]}"?')
         return f'"{name}" at top level is no setting; a helper value belongs in a prolog'
-
-
-def table_at(config: Mapping[str, Any], path: str) -> Mapping[str, Any]:
-    """The table at a dotted path; empty if it is absent."""
-    table = config
-    for name in path.split("."):
-        inner = table.get(name)
-        table = {} if inner is None else inner
-        if not isinstance(table, Mapping):
-            raise BadLayout(f"{name} must be a table, but is {table!r}")
-    return table
-
-
-def table_in(config: dict[str, Any], path: str) -> dict[str, Any]:
-    """Like `table_at`, for changing: an absent table is made."""
-    table_at(config, path)
-    for name in path.split("."):
-        if config.get(name) is None:
-            config[name] = {}
-        config = config[name]
-    return config
 
 
 def _modules(config: Mapping[str, Any]) -> dict[str, Entry]:

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tcvn_reco import fhicl, jobfiles
+from tcvn_reco import fhicl
 from tcvn_reco.errors import did_you_mean
-from tcvn_reco.framework.errors import BadJobFile, BadOptions, setting_up
+from tcvn_reco.framework.errors import BadOptions, setting_up
 from tcvn_reco.framework.file_names import refuse_clashes
-from tcvn_reco.framework.layout import HOMES, Layout, table_at, table_in
+from tcvn_reco.framework.layout import HOMES, Layout
 from tcvn_reco.framework.plugins import Plugins
+from tcvn_reco.jobfiles import assign, read_job, table_at, table_in
 
 Name = str | os.PathLike[str]
 Names = Name | Sequence[Name]
@@ -42,7 +43,7 @@ def configure(
     An output, model, precision or device may be written `label:VALUE`. The first two must be,
     if the job has several modules that take one.
     """
-    config = _copied(job if isinstance(job, Mapping) else load_job(job))
+    config = _copied(job if isinstance(job, Mapping) else read_job(job))
     settings = {
         "process_name": process_name,
         "source.fileNames": _listed(inputs) or None,
@@ -51,10 +52,7 @@ def configure(
         "services.scheduler.num_threads": threads,
         "services.TFileService.fileName": histogram_file and os.fspath(histogram_file),
     }
-    for path, value in settings.items():
-        if value is not None:
-            table, _, name = path.rpartition(".")
-            (table_in(config, table) if table else config)[name] = value
+    assign(config, {path: value for path, value in settings.items() if value is not None})
 
     if no_output and outputs:
         raise BadOptions("-o and --no-output exclude each other")
@@ -112,13 +110,6 @@ def read_file_list(path: Name) -> list[str]:
     if not unquoted:
         raise BadOptions(f"{path}: the list names no file")
     return unquoted
-
-
-def load_job(path: Name) -> fhicl.Table:
-    try:
-        return jobfiles.load_job(path)
-    except fhicl.Error as error:
-        raise BadJobFile(str(error)) from error
 
 
 def _start_of(path: Path) -> bytes:

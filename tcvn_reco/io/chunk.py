@@ -99,7 +99,7 @@ class Chunk:
         """Like `values`, but a name that the user mapped to another column is not followed."""
         if own not in self._values:
             with reading(self.reader.path):
-                self._values[own] = self.reader.read_column(own, self.start, self.stop)
+                self._values[own] = self.reader.column(self, own)
         return self._values[own]
 
     @cached_property
@@ -248,7 +248,7 @@ class Chunk:
     def _stored_maps(self) -> SliceBatch:
         self._limited(self._stated_prongs, MAX_PRONGS, "prongs")
         with reading(self.reader.path):
-            return self.reader.read_maps(self)
+            return self.reader.stored_maps(self)
 
     def _make_maps(self, shape: MapShape | None) -> tuple[SliceBatch, NDArray[np.int32]]:
         from tcvn_reco.pixelmap import make_maps
@@ -285,4 +285,4 @@ class Chunk:
         return counts
 
     def _error(self, position: int | np.integer, cause: str) -> ReadError:
-        return ReadError(f"{self.reader.path}: entry {self.start + position}: {cause}")
+        return ReadError(f"{self.reader.path}: {self.reader.place(self.start + position)}: {cause}")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import ReadError, WriteError, reading
 from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.renaming import Branches, remembered
 from tcvn_reco.io.writer import Writer
 
 EXAMPLE_FILE = Path(__file__).parents[1] / "data" / "example.root"
@@ -24,16 +26,37 @@ def open_reader(
     path: str | os.PathLike[str],
     *,
     tree: str | None = None,
-    branches: Mapping[str, str] | None = None,
+    branches: Branches | None = None,
+    map_scale: float | None = None,
 ) -> Reader:
-    """Open an event file of any format.
+    """Open an event file of any format. An output of ours remembers the last three arguments.
 
-    `tree` chooses among several ROOT trees, or among an h5caf's vertex prefixes. `branches` maps
-    our names to the file's, as in `{"hit_energy": "hit_gev"}`.
+    Args:
+        path: The file.
+        tree: Chooses among several ROOT trees, or among an h5caf's vertex prefixes.
+        branches: Our names, each with the file's column or an expression over its columns, as in
+            `{"hit_energy": "hitE / 1000"}`. None hides a name.
+        map_scale: What stored maps are multiplied by.
+
+    Raises:
+        ReadError: The file is missing, damaged or foreign, or does not fit the description.
     """
     path = Path(path)
     with reading(path):
-        return _backend(_container(path)).open_reader(path, tree, branches or {})
+        reader: Reader = _backend(_container(path)).open_reader(path, tree, branches or {})
+    if map_scale is not None and (reader.has_hits or not 0 < map_scale < math.inf):
+        reader.close()
+        raise ReadError(
+            f"{path}: mapScale is a positive factor for stored maps; scale hits with an "
+            'expression, as in hit_energy: "hit_energy / 1000"'
+        )
+    earlier = remembered(reader.provenance)
+    settings = {
+        "tree": tree or earlier.get("tree"),
+        "mapScale": map_scale or earlier.get("mapScale"),
+    }
+    reader.description |= {name: value for name, value in settings.items() if value}
+    return reader
 
 
 def read_provenance(path: str | os.PathLike[str]) -> dict[str, Any] | None:
@@ -50,6 +73,7 @@ def open_writer(
     *,
     rules: Sequence[str] = (),
     scores_only: bool = False,
+    filtered: bool = False,
 ) -> Writer:
     """Start an output that merges `inputs`, in their format, and adds `columns`.
 

@@ -4,6 +4,9 @@ import re
 
 KEYS = ("run", "subrun", "event", "slice")
 HITS = ("hit_plane", "hit_cell", "hit_view", "hit_energy")
+WIRE_HITS = ("hit_view", "hit_wire", "hit_tick", "hit_charge")
+HIT_KINDS = (HITS, WIRE_HITS)
+MAPS = ("map", "prong_map")
 ASSOCIATIONS = ("assn_prong", "assn_hit")
 WINDOW = ("first_plane", "first_cell_x", "first_cell_y")
 
@@ -17,6 +20,8 @@ _NOVA_RECORD = {
     "subrun": "rec.hdr/subrun",
     "event": "rec.hdr/evt",
     "slice": "rec.hdr/subevt",
+    "cycle": "rec.hdr/cycle",
+    "batch": "rec.hdr/batch",
     "nhit": "rec.slc/nhit",
     "ptp": "rec.sel.nuecosrej/partptp",
     "map": f"{SLICE_MAP_TABLE}/cvnmap",
@@ -41,8 +46,19 @@ _NOVA_RECORD = {
     "prong_true_label3d": f"{_PRONGS}.prongtrainingdata/label3d",
 }
 
-OURS = (*_NOVA_RECORD, *HITS, *ASSOCIATIONS, "nprong", "prong_true_energy", "prong_map_count")
-PRONG_LISTS = tuple(name for name in OURS if name.startswith("prong_") and name != "prong_map")
+OURS = (
+    *HITS,
+    *WIRE_HITS[1:],
+    *("hit_prong", "hit_slice", "nslice", "nprong", "vertex_wire", "vertex_tick"),
+    *ASSOCIATIONS,
+    *_NOVA_RECORD,
+    *("prong_hits", "prong_slice", "prong_true_energy", "prong_map_count"),
+    *("true_event_target", "prong_true_target"),
+)
+"""The names that a description can map."""
+PRONG_LISTS = tuple(
+    name for name in OURS if name.startswith("prong_") and name not in ("prong_map", "prong_hits")
+)
 """The columns with one number for each prong."""
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,9 +13,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tcvn_reco.errors import InputError
 from tcvn_reco.expressions import Expression
+from tcvn_reco.io import renaming
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import ReadError, reading
+from tcvn_reco.io.renaming import Branches
 from tcvn_reco.maps import MapShape, SliceBatch
 from tcvn_reco.values import Values
 
@@ -35,6 +39,10 @@ class Reader(ABC):
     """Our names, and those of added columns, with the file's own name for each."""
     provenance: dict[str, Any] | None
     """The record of the job that wrote the file, if it was one of ours."""
+    description: dict[str, Any]
+    """The `tree`, `branches` and `mapScale` in force, whether given or remembered by the file."""
+    checks_fit = True
+    """False if the user accepts input that does not fit the model."""
     has_hits = False
     has_prong_maps = False
     """Whether prongs' maps are stored or can be made."""
@@ -48,6 +56,9 @@ class Reader(ABC):
         self._resolved = path.absolute()
         self._file, self._process = file, os.getpid()
         self._cache: dict[Any, Any] = {}
+        self.description = {}
+        self._formulas: dict[str, renaming.Formula] = {}
+        self._hidden: Collection[str] = ()
         self._expressions: dict[str, Expression] = {}
         self._no_maps: str | None = None  # why the file cannot be scored
 
@@ -58,7 +69,7 @@ class Reader(ABC):
         return True
 
     def __contains__(self, name: str) -> bool:
-        return name in self.aliases or self._has_column(name)
+        return name in self.aliases or (name not in self._hidden and self._has_column(name))
 
     def __enter__(self: ReaderT) -> ReaderT:
         return self
@@ -113,8 +124,29 @@ class Reader(ABC):
 
     def require(self, text: str) -> None:
         """Stop with the cause unless `text` is a column, or an expression over the columns."""
-        if text not in self:
+        if text not in self and (len(self) or self.columns):
             self.expression(text)
+
+    def require_columns(self, needed: Collection[str]) -> None:
+        """Stop, with a description to start from, unless the file has all of these our columns."""
+        if (len(self) or self.columns) and (cause := self.lack_of(needed)):
+            raise ReadError(f"{self.path}: {cause}")
+
+    def lack_of(self, needed: Collection[str]) -> str | None:
+        """Which of our columns the file lacks and what to do about it, or None if it has all."""
+        if not (missing := [name for name in needed if name not in self]):
+            return None
+        from tcvn_reco.io.suggestions import advice
+
+        return f"it has no branch {', '.join(missing)}. {advice(self, missing)}"
+
+    def our_names_for(self, own_name: str) -> list[str]:
+        """Our names that stand for a column of the file, or are worked out from it."""
+        return [ours for ours, own in self.aliases.items() if own_name in self._sources(own)]
+
+    def place(self, position: int | np.integer) -> str:
+        """Where a slice is in the file, for a message."""
+        return f"entry {position}"
 
     def expression(self, text: str) -> Expression:
         """`text` as an expression over our names and the file's own."""
@@ -128,8 +160,7 @@ class Reader(ABC):
 
     def own_name(self, name: str) -> str:
         if name not in self:
-            close = get_close_matches(name, [*self.aliases, *self.columns], n=1)
-            hint = f"; did you mean {close[0]}?" if close else ""
+            hint = self._nearest(name)
             raise ReadError(f"{self.path}: it has no column {name}{hint}")
         return self.aliases.get(name, name)
 
@@ -166,6 +197,24 @@ class Reader(ABC):
         _ = self.file
         return self._cache
 
+    def column(self, chunk: Chunk, own_name: str) -> Values:
+        """A chunk's values of a stored column, or of one that the description works out."""
+        if own_name not in self._formulas:
+            return self.read_column(own_name, chunk.start, chunk.stop)
+        expression, sources = self._formulas[own_name]
+        return expression.evaluate(lambda name: chunk.own_values(sources[name]), len(chunk))
+
+    def stored_maps(self, chunk: Chunk) -> SliceBatch:
+        """A chunk's stored maps, on the scale that the description gives."""
+        batch, scale = self.read_maps(chunk), self.description.get("mapScale", 1)
+        if scale == 1:
+            return batch
+        slices, prongs = (
+            replace(maps, values=maps.values * np.float32(scale))
+            for maps in (batch.slices, batch.prongs)
+        )
+        return replace(batch, slices=slices, prongs=prongs)
+
     @abstractmethod
     def read_column(self, own_name: str, start: int, stop: int) -> Values: ...
 
@@ -185,13 +234,39 @@ class Reader(ABC):
     def _has_scores(self, label: str) -> bool:
         return any(name.startswith(f"{label}_") and name.endswith("id") for name in self.aliases)
 
-    def _rename(self, branches: Mapping[str, str], known: Collection[str]) -> None:
-        """Apply the user's mapping from our names to the file's."""
-        for ours, own in branches.items():
-            if ours not in known:
-                close = get_close_matches(ours, known, n=1)
-                hint = f"did you mean {close[0]}?" if close else "write our name: the file's name"
-                raise ReadError(f"{self.path}: {ours} is not a name that can be mapped; {hint}")
-            if not self._has_column(own):
-                raise ReadError(f"{self.path}: {ours} is mapped to {own}, which it does not have")
-            self.aliases[ours] = own
+    def _sources(self, own_name: str) -> set[str]:
+        if own_name not in self._formulas:
+            return {own_name}
+        return set().union(*map(self._sources, self._formulas[own_name].sources.values()))
+
+    def _nearest(self, name: str) -> str:
+        close = get_close_matches(name, [*self.aliases, *self.columns], n=1)
+        return f"; did you mean {close[0]}?" if close else ""
+
+    def _rename(self, branches: Branches, _known: object = None) -> None:
+        """Apply the user's description, on top of the one that the file remembers."""
+        renaming.require_ours(branches, self._has_column)
+        described = {**renaming.remembered(self.provenance).get("branches", {}), **branches}
+        binder = renaming.Binder(dict(described), dict(self.aliases), self._has_column)
+        for ours, text in list(described.items()):
+            try:
+                if text is None:
+                    self.aliases.pop(ours, None)
+                else:
+                    self.aliases[ours] = binder.bind(ours)
+            except InputError as error:
+                if ours not in branches:  # a skim has dropped its columns
+                    del described[ours]
+                elif isinstance(error, renaming.MissingColumn):
+                    raise InputError(self._unknown(error)) from None
+                else:
+                    raise
+        self._formulas = binder.formulas
+        self._hidden = {ours for ours, text in described.items() if text is None}
+        self.description |= {"branches": described} if described else {}
+
+    def _unknown(self, error: renaming.MissingColumn) -> str:
+        if error.name == "?":
+            return f"write the file's branch in place of the ? after {error.ours}"
+        hint = self._nearest(error.name)
+        return f"{error.ours} is mapped to {error.name}, which it does not have{hint}"

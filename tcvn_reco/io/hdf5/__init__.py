@@ -12,6 +12,7 @@ from tcvn_reco.io.hdf5.reader import Hdf5Reader, open_file, provenance_of
 from tcvn_reco.io.hdf5.sparse import SparseReader
 from tcvn_reco.io.hdf5.trimmed import PixelListReader, TrimmedReader
 from tcvn_reco.io.hdf5.writer import Hdf5Writer as open_writer
+from tcvn_reco.io.renaming import remembered
 
 __all__ = ["open_reader", "open_writer", "read_provenance"]
 
@@ -19,8 +20,11 @@ __all__ = ["open_reader", "open_writer", "read_provenance"]
 def open_reader(path: Path, tree: str | None, branches: Mapping[str, str]) -> Hdf5Reader:
     file = open_file(path)
     try:
+        earlier = remembered(provenance_of(file))
+        tree = tree or earlier.get("tree")
+        still_there = {k: v for k, v in earlier.get("branches", {}).items() if v and v in file}
         for layout in (SparseReader, H5cafReader, PixelListReader, TrimmedReader):
-            if layout.recognises(file, branches):
+            if layout.recognises(file, {**still_there, **branches}):
                 return layout(path, file, tree, branches)
         if provenance_of(file):
             raise InputError("it is an output that holds scores but no slices; read its input")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ from tcvn_reco import provenance
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import names, stored_maps
 from tcvn_reco.io.chunk import Chunk
-from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.ntuple import NtupleReader
+from tcvn_reco.io.renaming import Branches, remembered
 from tcvn_reco.io.root.trees import TREE_CLASSES, Tree, class_names, open_file
-from tcvn_reco.io.values import Values, pick
+from tcvn_reco.io.values import pick
 from tcvn_reco.maps import NOVA_SHAPE, SliceBatch, SparseMaps, offsets_of
+from tcvn_reco.values import Values
 
 _USUAL_TREES = ("slices", "recTree")
 _NEEDED = (
@@ -28,7 +31,21 @@ _FIRST = "[0]"
 _CAF_VECTORS = ("rec.mc.nu.", "rec.training.")
 
 
-def open_reader(path: Path, tree: str | None, branches: Mapping[str, str]) -> RootReader:
+class SeveralTrees(InputError):
+    """No tree of a file is plainly the one with the slices."""
+
+    def __init__(self, trees: list[str]) -> None:
+        super().__init__(trees)
+        self.trees = trees
+
+    def __str__(self) -> str:
+        return (
+            f"it has several trees ({', '.join(self.trees)}); name one with --tree, or in a job "
+            f'file, as in source.tree: "{self.trees[0]}"'
+        )
+
+
+def open_reader(path: Path, tree: str | None, branches: Branches) -> RootReader:
     file = open_file(path)
     try:
         return RootReader(path, file, tree, branches)
@@ -44,6 +61,11 @@ def read_provenance(path: Path) -> dict[str, Any] | None:
 
 
 def _refuse_truncated(path: Path, file: Any) -> None:
+    if not file.file.fSeekFree:
+        raise InputError(
+            "it was never closed, so the job that wrote it is still running or has died; ROOT "
+            'recovers what it can when it opens the file with TFile::Open(name, "UPDATE")'
+        )
     size, expected = path.stat().st_size, file.file.fEND
     if size < expected:
         raise InputError(f"the file is truncated: it has {size:,} of its {expected:,} bytes")
@@ -53,33 +75,25 @@ def _provenance(file: Any) -> dict[str, Any] | None:
     return provenance.decode(str(file[provenance.NAME]) if provenance.NAME in file else None)
 
 
-class RootReader(Reader):
+class RootReader(NtupleReader):
     _open = staticmethod(open_file)
 
-    def __init__(
-        self, path: Path, file: Any, tree: str | None, branches: Mapping[str, str]
-    ) -> None:
+    def __init__(self, path: Path, file: Any, tree: str | None, branches: Branches) -> None:
         super().__init__(path, file)
         _refuse_truncated(path, file)
         self.provenance = _provenance(file)
-        self.tree_name = _choose_tree(file, tree, branches.get("hit_plane", "hit_plane"))
-        self.format, self.entries = self.tree.format, self.tree.entries
+        tree = tree or remembered(self.provenance).get("tree")
+        self.tree_name = _choose_tree(file, tree, branches)
+        self.description = {"tree": tree} if tree else {}
         self._columns = dict.fromkeys(self.tree.branches)
-        self.aliases = self._caf_aliases() | {name: name for name in self._columns}
-        self._rename(branches, names.OURS)
-        lists = (
-            *names.PRONG_LISTS,
-            *(name for name in self.aliases if name.endswith("_prong_status")),
-        )
-        self._prong_list = next((name for name in lists if name in self), None)
-        self.lists_prongs = self._prong_list is not None
-        self.has_hits = all(name in self for name in names.HITS)
-        if self.has_hits:
-            self._inspect_associations()
-        elif "map" in self:
+        self.format, self.entries = self.tree.format, self.tree.entries if self._columns else 0
+        self._describe(branches if self._columns else {}, self._caf_aliases())
+        if "map" in self and not self.has_hits:
             self.map_shape, self.has_prong_maps = NOVA_SHAPE, "prong_map" in self
-        else:
-            self._no_maps = self._missing(names.HITS)
+        elif not self.has_hits and ("rec" in self._columns or "rec.hdr.run" in self._columns):
+            self._no_maps = f"it is a CAF without hits or pixel maps; {_NEEDED}"
+        elif self._columns:
+            self._no_maps = self.lack_of(self._needed())
 
     @property
     def tree(self) -> Tree:
@@ -91,11 +105,6 @@ class RootReader(Reader):
     def columns(self) -> Collection[str]:
         return self._columns.keys()
 
-    @property
-    def prong_list(self) -> str | None:
-        """A branch with one value for each prong."""
-        return self.aliases[self._prong_list] if self._prong_list else None
-
     def read_column(self, own_name: str, start: int, stop: int) -> Values:
         if own_name in self._columns:
             return self.tree.read(own_name, start, stop)
@@ -103,13 +112,6 @@ class RootReader(Reader):
         if values.counts is None:
             return values
         return Values(pick(values.data, np.where(values.counts, values.offsets[:-1], -1)))
-
-    def count_prongs(self, chunk: Chunk) -> NDArray[np.int64]:
-        if self._prong_list:
-            return chunk.list_lengths(self._prong_list)
-        if "nprong" in self:
-            return chunk.flat("nprong").astype(np.int64)
-        return np.zeros(len(chunk), np.int64)
 
     def read_maps(self, chunk: Chunk) -> SliceBatch:
         maps, in_slice = self._dense_maps(chunk, "map")
@@ -156,29 +158,12 @@ class RootReader(Reader):
             aliases["prong_map_count"] = f"{vertex}.fuzzyk.png.cvnmaps..length"
         return aliases
 
-    def _inspect_associations(self) -> None:
-        self.has_prong_maps = all(name in self for name in names.ASSOCIATIONS)
-        counted = bool(self._prong_list) or "nprong" in self
-        if self.has_prong_maps and not counted:
-            self._no_maps = self._missing(["prong_energy"])
-        elif not self.has_prong_maps and (counted or any(n in self for n in names.ASSOCIATIONS)):
-            self._no_maps = self._missing(names.ASSOCIATIONS)
-
-    def _missing(self, needed: Collection[str]) -> str:
-        if "rec" in self._columns or "rec.hdr.run" in self._columns:
-            return f"it is a CAF without hits or pixel maps; {_NEEDED}"
-        missing = [name for name in needed if name not in self]
-        return (
-            f"the tree {self.tree_name} has no branch {', '.join(missing)}; if the file uses other "
-            f'names, map them in the source, as in branches: {{ {missing[0]}: "its_name" }}'
-        )
-
 
 def _first_of_each(maps: SparseMaps, counts: NDArray[np.integer]) -> SparseMaps:
     return stored_maps.with_blanks(maps.take(offsets_of(counts)[:-1][counts > 0]), counts > 0)
 
 
-def _choose_tree(file: Any, wanted: str | None, hit_branch: str) -> str:
+def _choose_tree(file: Any, wanted: str | None, branches: Branches) -> str:
     classes = class_names(file)
     trees = [name for name, class_ in classes.items() if class_ in TREE_CLASSES]
     if "Events" in trees and ("MetaData" in trees or "RootFileDB" in classes):
@@ -186,16 +171,18 @@ def _choose_tree(file: Any, wanted: str | None, hit_branch: str) -> str:
     if not trees:
         raise InputError("it holds no TTree or RNTuple")
     if wanted:
-        if wanted.strip("/") not in trees:
+        name = wanted.strip("/").partition(";")[0]
+        found = [name] if name in trees else [t for t in trees if t.endswith(f"/{name}")]
+        if len(found) != 1:
             raise InputError(f"it has no tree {wanted}; its trees: {', '.join(trees)}")
-        return wanted.strip("/")
-    if len(trees) == 1:
-        return trees[0]
-    found = [name for name in trees if name in _USUAL_TREES]
-    found = found or [name for name in trees if hit_branch in file[name].keys()]  # noqa: SIM118
+        return found[0]
+    usual = [name for name in trees if name.rpartition("/")[2] in _USUAL_TREES]
+    if len(trees) == 1 or (len(usual) == 1 and not branches):
+        return (usual or trees)[0]
+    hits = (branches.get(name) or name for kind in names.HIT_KINDS for name in kind)
+    words = {*re.findall(r"[\w.]+", " ".join(hits))}
+    found = [name for name in trees if words.intersection(file[name].keys())]
+    found = [name for name in found if name in usual] or found or usual
     if len(found) != 1:
-        raise InputError(
-            f"it has several trees ({', '.join(trees)}); name one in the source, as in "
-            f'tree: "{trees[0]}"'
-        )
+        raise SeveralTrees(trees)
     return found[0]

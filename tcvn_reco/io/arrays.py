@@ -1,0 +1,54 @@
+"""Slices in memory, read as a tree is."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+
+from tcvn_reco.errors import InputError
+from tcvn_reco.io.chunk import Chunk
+from tcvn_reco.io.ntuple import NtupleReader
+from tcvn_reco.io.renaming import Branches
+from tcvn_reco.io.root.trees import to_values
+from tcvn_reco.maps import SliceBatch
+from tcvn_reco.values import Values
+
+
+class ArrayReader(NtupleReader):
+    """An awkward array of records, or a mapping of columns, with a row for each entry."""
+
+    format = "arrays"
+    provenance = None
+
+    def __init__(self, arrays: Any, branches: Branches) -> None:
+        super().__init__(Path("<arrays>"), None)
+        try:
+            self._arrays = ak.Array(arrays)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"expected columns with a row for each slice: {error}") from error
+        self.entries = len(self._arrays)
+        self._describe(branches, {})
+        self._no_maps = self.lack_of(self._needed())
+
+    @property
+    def columns(self) -> Collection[str]:
+        return self._arrays.fields
+
+    def read_column(self, own_name: str, start: int, stop: int) -> Values:
+        column = self._arrays[own_name][start:stop]
+        if any(ak.any(ak.is_none(column, axis)) for axis in range(column.ndim)):
+            raise InputError(f"{own_name} holds None; choose a value for it with ak.fill_none")
+        column = ak.drop_none(column)
+        if ak.count(column, axis=None) == 0 and "unknown" in str(column.type):  # only empty lists
+            column = ak.values_astype(column, "int64", including_unknown=True)
+        return to_values(column)
+
+    def read_maps(self, chunk: Chunk) -> SliceBatch:
+        raise InputError("arrays hold hits; give ready maps to a Classifier")
+
+    @staticmethod
+    def _open(path: Path) -> None:
+        return None
