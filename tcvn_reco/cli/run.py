@@ -37,6 +37,10 @@ class _ArtCommand(click.Command):
             error.show()
             ctx.exit(_UNPARSABLE_COMMAND_LINE)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        tune_process()  # before the description of the inputs imports numpy
+        return super().invoke(ctx)
+
     def _refuse_missing_values(self, ctx: click.Context, args: list[str]) -> None:
         """An unset variable in `-o $OUT -s a.root` must not make a.root the output."""
         options = (each for each in self.params if isinstance(each, click.Option))
@@ -92,7 +96,6 @@ def command(**values: Any) -> None:
     tcvn run --model demo -s in.root -o out.root
     tcvn run --model demo -S files.txt -o 'out/%ifb.tcvn%ife' -j 8
     """
-    tune_process()
     options = SimpleNamespace(**values)
     if _inform(options):
         return

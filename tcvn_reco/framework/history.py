@@ -20,8 +20,8 @@ from tcvn_reco.framework.plan import Part
 from tcvn_reco.framework.plugins import source_hash
 from tcvn_reco.framework.schedule import Schedule
 from tcvn_reco.framework.services import Services
-from tcvn_reco.provenance import joined_history
 from tcvn_reco.jobfiles import table_in
+from tcvn_reco.provenance import joined_history
 
 _LIBRARIES = ("numpy", "awkward", "uproot", "h5py")
 

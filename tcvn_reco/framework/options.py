@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tcvn_reco import fhicl
+from tcvn_reco import atomic, fhicl
 from tcvn_reco.errors import did_you_mean
 from tcvn_reco.framework.errors import BadOptions, setting_up
 from tcvn_reco.framework.file_names import refuse_clashes
@@ -90,7 +90,7 @@ def write_configuration(config: Mapping[str, Any], path: Name, also_read: Iterab
         raise BadOptions(f"{path} is no text file, and the configuration would replace it")
     refuse_clashes(map(Path, also_read), [(Path(path), "configuration", None)])
     try:
-        Path(path).write_text(text, "utf-8", "surrogateescape")
+        atomic.write_text(Path(path), text, "surrogateescape")
     except OSError as error:
         raise BadOptions(f"{path}: cannot write the configuration: {error.strerror}") from error
 

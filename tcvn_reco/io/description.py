@@ -11,6 +11,7 @@ from pydantic import Field
 
 from tcvn_reco import jobfiles
 from tcvn_reco.errors import Configuration
+from tcvn_reco.exposure import ExposureRule
 from tcvn_reco.io.formats import open_reader
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.parameters import Parameters, validate
@@ -33,6 +34,8 @@ class Description(Parameters):
         None, gt=0, allow_inf_nan=False, description="Stored maps are multiplied by this"
     )
     checkInput: bool = Field(True, description="Refuse input that does not fit the model")
+    exposure: tuple[str, ...] = Field((), description="More names to sum as exposure, with * and ?")
+    notExposure: tuple[str, ...] = Field((), description="Names never to sum as exposure")
 
     @staticmethod
     def of_job(path: str | os.PathLike[str]) -> Description:
@@ -53,6 +56,7 @@ class Description(Parameters):
         """Open an event file or URL with this description."""
         reader = open_reader(path, tree=self.tree, branches=self.branches, map_scale=self.mapScale)
         reader.checks_fit = self.checkInput
+        reader.exposure_rule = ExposureRule(self.exposure, self.notExposure)
         return reader
 
     def wrap(self, arrays: Any) -> Reader:

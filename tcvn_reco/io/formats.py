@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from tcvn_reco.containers import container_of
 from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import ReadError, WriteError, reading
 from tcvn_reco.io.reader import Reader
@@ -18,7 +19,6 @@ from tcvn_reco.io.writer import Writer
 EXAMPLE_FILE = Path(__file__).parents[1] / "data" / "example.root"
 """300 slices of a stand-in simulation, with hits, prongs and truth."""
 
-_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SUFFIXES = {".root": "root", ".h5": "hdf5", ".hdf5": "hdf5"}
 
 
@@ -51,11 +51,8 @@ def open_reader(
             'expression, as in hit_energy: "hit_energy / 1000"'
         )
     earlier = remembered(reader.provenance)
-    settings = {
-        "tree": tree or earlier.get("tree"),
-        "mapScale": map_scale or earlier.get("mapScale"),
-    }
-    reader.description |= {name: value for name, value in settings.items() if value}
+    tree, map_scale = tree or earlier.get("tree"), map_scale or earlier.get("mapScale")
+    reader.description |= {k: v for k, v in (("tree", tree), ("mapScale", map_scale)) if v}
     return reader
 
 
@@ -117,18 +114,10 @@ def _container(path: Path) -> str:
     try:
         if path.exists() and not path.is_file():
             raise ReadError(f"{path}: it is not a regular file")
-        with path.open("rb") as file:
-            start = file.read(8)
-            if start.startswith(b"root\0"):
-                return "root"
-            # HDF5 allows a user block of 512 bytes, or any doubling of it, before its signature.
-            offset, found = 512, start
-            while found and found != _HDF5_SIGNATURE:
-                file.seek(offset)
-                offset, found = 2 * offset, file.read(8)
+        if container := container_of(path):
+            return container
+        is_empty = not path.stat().st_size
     except OSError as error:
         raise ReadError(f"{path}: {error.strerror}") from error
-    if found:
-        return "hdf5"
-    cause = "it is neither a ROOT nor an HDF5 file" if start else "the file is empty"
+    cause = "the file is empty" if is_empty else "it is neither a ROOT nor an HDF5 file"
     raise ReadError(f"{path}: {cause}")

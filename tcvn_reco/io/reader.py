@@ -14,12 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
+from tcvn_reco.exposure import ExposureRule
 from tcvn_reco.expressions import Expression
 from tcvn_reco.io import renaming
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import ReadError, reading
 from tcvn_reco.io.renaming import Branches
 from tcvn_reco.maps import MapShape, SliceBatch
+from tcvn_reco.stamps import Stamp
 from tcvn_reco.values import Values
 
 ReaderT = TypeVar("ReaderT", bound="Reader")
@@ -43,6 +45,7 @@ class Reader(ABC):
     """The `tree`, `branches` and `mapScale` in force, whether given or remembered by the file."""
     checks_fit = True
     """False if the user accepts input that does not fit the model."""
+    exposure_rule = ExposureRule()
     has_hits = False
     has_prong_maps = False
     """Whether prongs' maps are stored or can be made."""
@@ -53,6 +56,8 @@ class Reader(ABC):
 
     def __init__(self, path: Path, file: Any) -> None:
         self.path = path
+        self.stamp = Stamp.of(path)
+        self._exposure: dict[str, float] | None = None
         self._resolved = path.absolute()
         self._file, self._process = file, os.getpid()
         self._cache: dict[Any, Any] = {}
@@ -112,6 +117,13 @@ class Reader(ABC):
             [field for field in fields if not field.startswith("prong_")],
             [field.removeprefix("prong_") for field in fields if field.startswith("prong_")],
         )
+
+    def exposure(self) -> dict[str, float]:
+        """The total of each number, histogram or column that is exposure, by its path."""
+        if self._exposure is None:
+            with reading(self.path):
+                self._exposure = self._read_exposure()
+        return self._exposure
 
     def require_maps(self, shape: MapShape | None = None) -> None:
         """Stop with the cause unless the file has hits, or maps of this shape."""
@@ -186,6 +198,7 @@ class Reader(ABC):
     @property
     def file(self) -> Any:
         if self._file is None or self._process != os.getpid():
+            self.stamp.verify()
             with reading(self.path):
                 self._file, self._process = self._open(self._resolved), os.getpid()
             self._cache = {}
@@ -227,6 +240,9 @@ class Reader(ABC):
     @staticmethod
     @abstractmethod
     def _open(path: Path) -> Any: ...
+
+    def _read_exposure(self) -> dict[str, float]:
+        return {}
 
     def _has_column(self, own_name: str) -> bool:
         return own_name in self.columns

@@ -63,9 +63,8 @@ def suggest(reader: Reader) -> dict[str, str]:
     described = reader.description.get("branches", {})
     taken = {*names.OURS, *described.values()}
     added = tuple(f"{label}_" for label in reader.added_labels)
-    words = {
-        own: _words(own) for own in reader.columns if own not in taken and not own.startswith(added)
-    }
+    free = (own for own in reader.columns if own not in taken and not own.startswith(added))
+    words = {own: _words(own) for own in free}
     found = {}
     for ours, groups in _CLUES.items():
         if ours in reader or ours in described:
@@ -119,9 +118,8 @@ def _gaps(reader: Reader, branches: Collection[str], missing: Collection[str]) -
 def _words(name: str) -> list[str]:
     """`fHitPlane`, `hit.plane` and `hitplane` all hold `hit` and `plane`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name).lower()
-    spaced = re.sub(
-        r"\b(sub|[gm]e|is) (?=(run|evt|event|v|cc)\b)", r"\1", re.sub(r"[\W_]", " ", spaced)
-    )
+    spaced = re.sub(r"[\W_]", " ", spaced)
+    spaced = re.sub(r"\b(sub|[gm]e|is) (?=(run|evt|event|v|cc)\b)", r"\1", spaced)
     spaced = re.sub(r"\bn(?=hit|prong|png|trk|track|pfp|slice|slc)", "n ", spaced)
     return re.sub(r"\b(hits?|prongs?|png|trk|true|nu(?=pdg|mode)|vtx)", r"\1 ", spaced).split()
 
@@ -138,11 +136,9 @@ def _misfit(words: list[str], groups: tuple[str, ...]) -> int | None:
     explained = {word for each in choices for word in each}
     left = [word for word in words if word not in explained]
     means_another = "n" in left or (groups == (_PRONG, _ENERGY) and {*left} & {*_TRUE.split()})
-    if means_another or sum(word not in _HARMLESS for word in left) > (
-        len(groups) > 1 and groups[0] != _COUNT
-    ):
-        return None
-    return len(left)
+    strange = sum(word not in _HARMLESS for word in left)
+    allowed = 1 if len(groups) > 1 and groups[0] != _COUNT else 0  # as `gaus` in `gaus_hit_wire`
+    return None if means_another or strange > allowed else len(left)
 
 
 def _converted(own: str, words: list[str]) -> str:

@@ -83,7 +83,7 @@ def test_damage_anywhere_raises_nothing_but_a_read_error(intact, where):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        (lambda: {"hit_view": None}, '(?s)has no branch hit_view.*hit_view: "1 - hit_plane % 2"'),
+        (lambda: {"hit_view": None}, r'has no branch hit_view[\s\S]*hit_view: "1 - hit_plane % 2"'),
         (lambda: {"assn_hit": None}, "has no branch assn_hit"),
         (lambda: {"assn_hit": None, "assn_prong": None}, "has no branch assn_prong, assn_hit"),
         (lambda: {"hit_cell": np.zeros(24)}, "hit_cell must hold a list of numbers"),

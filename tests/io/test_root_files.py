@@ -175,7 +175,7 @@ def test_other_names_and_widths_give_the_same_maps(tmp_path):
     path = files.write_ttree(tmp_path / "a.root", files.sample(), "ana/hits", **changes)
     with open_reader(path, branches={"hit_energy": "gev"}) as reader:
         assert_array_equal(reader.read().maps().prongs.to_dense(), files.sample().prong_maps)
-    with pytest.raises(ReadError, match="did you mean hit_energy"):
+    with pytest.raises(ReadError, match='did you mean "hit_energy"'):
         open_reader(path, branches={"hit_enrgy": "gev"})
     with pytest.raises(ReadError, match="hit_energy is mapped to mev, which it does not have"):
         open_reader(path, branches={"hit_energy": "mev"})

@@ -119,7 +119,7 @@ def test_arrays_in_memory_give_what_a_file_does():
     scores = job.process(read("in.root"))
     assert_same_columns(scores, read("out.root")[scores.fields])
     assert len(job.process(read("in.root")[:0]).tcvn_nueid) == 0
-    with pytest.raises(Error, match="pixel maps need the columns hit_plane"):
+    with pytest.raises(Error, match="has no branch hit_plane"):
         job.process({"event": [1]})
 
 

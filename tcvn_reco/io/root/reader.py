@@ -16,6 +16,7 @@ from tcvn_reco.io import names, stored_maps
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.ntuple import NtupleReader
 from tcvn_reco.io.renaming import Branches, remembered
+from tcvn_reco.io.root import exposure
 from tcvn_reco.io.root.trees import TREE_CLASSES, Tree, class_names, open_file
 from tcvn_reco.io.values import pick
 from tcvn_reco.maps import NOVA_SHAPE, SliceBatch, SparseMaps, offsets_of
@@ -57,7 +58,7 @@ def open_reader(path: Path, tree: str | None, branches: Branches) -> RootReader:
 def read_provenance(path: Path) -> dict[str, Any] | None:
     with open_file(path) as file:
         _refuse_truncated(path, file)
-        return _provenance(file)
+        return provenance.from_root(file)
 
 
 def _refuse_truncated(path: Path, file: Any) -> None:
@@ -71,17 +72,13 @@ def _refuse_truncated(path: Path, file: Any) -> None:
         raise InputError(f"the file is truncated: it has {size:,} of its {expected:,} bytes")
 
 
-def _provenance(file: Any) -> dict[str, Any] | None:
-    return provenance.decode(str(file[provenance.NAME]) if provenance.NAME in file else None)
-
-
 class RootReader(NtupleReader):
     _open = staticmethod(open_file)
 
     def __init__(self, path: Path, file: Any, tree: str | None, branches: Branches) -> None:
         super().__init__(path, file)
         _refuse_truncated(path, file)
-        self.provenance = _provenance(file)
+        self.provenance = provenance.from_root(file)
         tree = tree or remembered(self.provenance).get("tree")
         self.tree_name = _choose_tree(file, tree, branches)
         self.description = {"tree": tree} if tree else {}
@@ -125,6 +122,9 @@ class RootReader(NtupleReader):
         if (np.diff(offsets_of(in_prong)[offsets_of(counts)]) != in_slice).any():
             raise InputError(f"{self.aliases['prong_map']} does not hold a map for each prong")
         return SliceBatch(slices, _first_of_each(maps, in_prong), counts)
+
+    def _read_exposure(self) -> dict[str, float]:
+        return exposure.totals(self.file, self.tree_name, self.exposure_rule)
 
     def _dense_maps(self, chunk: Chunk, name: str) -> tuple[SparseMaps, NDArray[np.int64]]:
         """All the maps in a column, and how many each slice has."""
