@@ -12,7 +12,8 @@ TCVN_INLINE void for_each_pair(const Rulebook& rules, Visit visit) {
 void pool_linear(ConstMatrix in, const Rulebook& rules, Reduction reduction, Direction direction,
                  Matrix out) {
   fill(nullptr, out);
-  const int32_t* counts = rules.inputs_per_output().data();
+  const auto all_counts = rules.inputs_per_output();
+  const int32_t* counts = all_counts.data();
   const bool forward = direction == Direction::kForward;
   for_each_pair(rules, [=](int32_t input, int32_t output) {
     const float* x = in[forward ? input : output];
@@ -24,8 +25,9 @@ void pool_linear(ConstMatrix in, const Rulebook& rules, Reduction reduction, Dir
 }
 
 void pool_max(ConstMatrix in, const Rulebook& rules, Matrix out) {
+  const auto counts = rules.inputs_per_output();
   for (int64_t row = 0; row < out.rows; ++row) {
-    const bool empty = rules.inputs_per_output()[row] == 0;
+    const bool empty = counts[row] == 0;
     std::fill_n(out[row], out.columns, empty ? 0 : -std::numeric_limits<float>::infinity());
   }
   for_each_pair(rules, [=](int32_t from, int32_t to) {

@@ -1,12 +1,91 @@
 #include "sparse/rulebook.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
+#include <numeric>
 
 #include "tcvn/error.h"
 
 namespace tcvn {
+namespace {
+
+// Whether a neighbour exists cannot be predicted, so the loops here add where they could branch.
+
+constexpr Key kEnd = std::numeric_limits<Key>::max();
+constexpr int kLookAhead = 4;
+
+// Divides rows and columns by a stride, with one multiplication.
+class Divisor {
+ public:
+  explicit Divisor(int stride) : factor_((int64_t{1} << 32) / stride + 1) {}
+  int64_t divide(int64_t value) const { return value * factor_ >> 32; }
+
+ private:
+  static_assert(kMaxExtent * kMaxWindow < int64_t{1} << 32, "or the quotient is not exact");
+  int64_t factor_;
+};
+
+// Calls visit(i) for each i below `count` that passes the test, in order.
+template <class Test, class Visit>
+void for_each_where(int64_t count, Test test, Visit visit) {
+  for (int64_t first = 0; first < count; first += 64) {
+    uint64_t passed = 0;
+    const int size = std::min<int64_t>(64, count - first);
+    for (int i = 0; i < size; ++i) passed |= uint64_t{test(first + i)} << i;
+    for (; passed; passed &= passed - 1) visit(first + __builtin_ctzll(passed));
+  }
+}
+
+// How many of `count` ascending values are below the limit.
+template <class T>
+int64_t count_below(const T* values, int64_t count, int64_t limit) {
+  if (count == 0) return 0;
+  int64_t known = 0;
+  for (; count > 1; count -= count / 2) known += (values[known + count / 2] < limit) * (count / 2);
+  return known + (values[known] < limit);
+}
+
+// The union of two strictly ascending lists, which it uses up.
+void unite(Sites& a, Sites& b, Sites& result) {
+  result.resize(a.size() + b.size());
+  a.push_back(kEnd);
+  b.push_back(kEnd);
+  const Key *x = a.data(), *y = b.data();
+  Key* end = result.data();
+  for (Key least; (least = std::min(*x, *y)) != kEnd; *end++ = least) {
+    const bool in_a = *x <= *y, in_b = *y <= *x;
+    x += in_a;
+    y += in_b;
+  }
+  result.resize(end - result.data());
+}
+
+// Finds the first key that is not below each corner plus `step`. The keys end with kLookAhead
+// times kEnd. Each result starts the next search, so several parts are searched side by side.
+void seek(const Sites& keys, const Sites& corners, Key step, int32_t* found) {
+  constexpr int kParts = 4;
+  const int64_t count = corners.size(), part_size = count / kParts;
+  if (count == 0) return;
+  const auto advance = [=, key = keys.data(), corner = corners.data()](int64_t& cursor, int64_t i) {
+    int behind;
+    do {
+      behind = 0;
+      for (int k = 0; k < kLookAhead; ++k) behind += key[cursor + k] < corner[i] + step;
+      cursor += behind;
+    } while (behind == kLookAhead);
+    found[i] = cursor;
+  };
+  int64_t cursors[kParts];
+  for (int part = 0; part < kParts; ++part) {
+    cursors[part] = count_below(keys.data(), keys.size(), corners[part * part_size] + step);
+  }
+  for (int64_t i = 0; i < part_size; ++i) {
+    for (int part = 0; part < kParts; ++part) advance(cursors[part], part * part_size + i);
+  }
+  for (int64_t i = kParts * part_size; i < count; ++i) advance(cursors[kParts - 1], i);
+}
+
+}  // namespace
 
 void check(const Window& window) {
   for (const Axis& axis : {window.rows, window.columns}) {
@@ -31,18 +110,32 @@ void check(const Sites& sites) {
 }
 
 void coarsen(const Sites& inputs, const Window& window, Sites& outputs) {
-  outputs.resize(inputs.size());
-  std::transform(inputs.begin(), inputs.end(), outputs.begin(),
-                 [&](Key key) { return window.output_of(key); });
-  outputs.erase(std::unique(outputs.begin(), outputs.end()), outputs.end());
-  // Rows are still in order; only the columns within each are not.
-  for (auto row = outputs.begin(); row != outputs.end();) {
-    const auto next = std::find_if(row, outputs.end(),
-                                   [&](Key key) { return key >> kAxisBits != *row >> kAxisBits; });
-    std::sort(row, next);
-    row = next;
+  // Inputs whose rows are equal modulo the stride stay in order when they are coarsened, so the
+  // outputs are a merge of `stride` sorted lists.
+  const Divisor rows(window.rows.stride), columns(window.columns.stride);
+  thread_local Sites coarse, list, merged;
+  coarse.resize(inputs.size());
+  std::transform(inputs.begin(), inputs.end(), coarse.begin(), [&](Key key) {
+    return make_key(image_of(key), rows.divide(row_of(key)), columns.divide(column_of(key)));
+  });
+  outputs.clear();
+  for (int phase = 0; phase < window.rows.stride; ++phase) {
+    list.resize(inputs.size());
+    Key* end = list.data();
+    Key last = -1;
+    for_each_where(
+        inputs.size(),
+        [&](int64_t i) {
+          const bool in_phase = row_of(inputs[i]) - row_of(coarse[i]) * window.rows.stride == phase;
+          const bool is_new = in_phase & (coarse[i] != last);
+          last ^= (last ^ coarse[i]) & -Key{in_phase};
+          return is_new;
+        },
+        [&](int64_t i) { *end++ = coarse[i]; });
+    list.resize(end - list.data());
+    if (phase > 0) unite(outputs, list, merged);
+    outputs.swap(phase > 0 ? merged : list);
   }
-  outputs.erase(std::unique(outputs.begin(), outputs.end()), outputs.end());
 }
 
 void Rulebook::reset(int64_t inputs, int64_t outputs, int taps) {
@@ -50,73 +143,70 @@ void Rulebook::reset(int64_t inputs, int64_t outputs, int taps) {
           "too many sites: ", std::max(inputs, outputs));
   taps_ = taps;
   input_count_ = inputs;
+  output_count_ = outputs;
   groups_.clear();
-  inputs_.clear();
-  outputs_.clear();
-  inputs_per_output_.assign(outputs, 0);
+  pair_count_ = 0;
 }
 
-void Rulebook::add_group(int tap, const int32_t* inputs, const int32_t* outputs, int count) {
-  if (count == 0) return;
-  groups_.push_back({tap, count, static_cast<int64_t>(inputs_.size())});
-  inputs_.insert(inputs_.end(), inputs, inputs + count);
-  outputs_.insert(outputs_.end(), outputs, outputs + count);
-  for (int i = 0; i < count; ++i) ++inputs_per_output_[outputs[i]];
+void Rulebook::reserve_pairs(int64_t count) {
+  if (pair_count_ + count <= static_cast<int64_t>(inputs_.size())) return;
+  inputs_.resize(pair_count_ + count);
+  outputs_.resize(pair_count_ + count);
 }
 
-// Both lists are sorted, so one cursor for each row of taps sweeps the inputs once. No grid or
-// hash table is built, and the time does not depend on the area of the images. Whether a
-// neighbour exists cannot be predicted, so the usual steps are additions and not branches.
+// Both lists are sorted, so one sweep for each row of taps finds all neighbours. No grid or hash
+// table is built, and the time does not depend on the area of the images.
 void Rulebook::connect(const Sites& inputs, const Sites& outputs, const Window& window) {
   reset(inputs.size(), outputs.size(), window.taps());
-  constexpr int kLookAhead = 4;
-  padded_inputs_.assign(inputs.begin(), inputs.end());
-  padded_inputs_.resize(inputs.size() + kLookAhead, std::numeric_limits<Key>::max());
-  const Key* keys = padded_inputs_.data();
-  const auto output_count = static_cast<int32_t>(outputs.size());
-  std::array<int32_t, kMaxWindow> cursors{};
-  std::array<Key, kBlock> corners;
-  std::array<int32_t, kBlock> positions, found_inputs, found_outputs;
+  thread_local Sites padded, corners;
+  thread_local std::vector<int32_t> cursors;
+  padded.assign(inputs.begin(), inputs.end());
+  padded.resize(inputs.size() + kLookAhead, kEnd);
+  corners.resize(outputs.size());
+  std::transform(outputs.begin(), outputs.end(), corners.begin(),
+                 [window](Key key) { return window.corner_of(key); });
+  cursors.resize(outputs.size());
 
-  for (int32_t first = 0; first < output_count; first += kBlock) {
-    const int block = std::min(kBlock, output_count - first);
-    const size_t earlier_groups = groups_.size();
-    for (int i = 0; i < block; ++i) corners[i] = window.corner_of(outputs[first + i]);
-    for (int row = 0; row < window.rows.size; ++row) {
-      int64_t cursor = cursors[row];
-      for (int i = 0; i < block; ++i) {
-        const Key wanted = corners[i] + window.step_to(row, 0);
-        int behind;
-        do {
-          behind = 0;
-          for (int k = 0; k < kLookAhead; ++k) behind += keys[cursor + k] < wanted;
-          cursor += behind;
-        } while (behind == kLookAhead);
-        positions[i] = cursor;
-      }
-      cursors[row] = cursor;
-      for (int column = 0; column < window.columns.size; ++column) {
-        const Key step = window.step_to(row, column);
-        int found = 0;
-        for (int i = 0; i < block; ++i) {
-          const Key wanted = corners[i] + step;
-          int32_t position = positions[i];
-          while (keys[position] < wanted) ++position;  // only between dilated taps
-          const bool exists = keys[position] == wanted;
-          found_inputs[found] = position;
-          found_outputs[found] = first + i;
-          found += exists;
-          positions[i] = position + exists;
-        }
-        add_group(row * window.columns.size + column, found_inputs.data(), found_outputs.data(),
-                  found);
-      }
+  // Among one set of sites, a tap has the pairs of the opposite tap, turned round.
+  const bool symmetric = !window.strided() && inputs == outputs;
+  const int first_tap = symmetric ? taps_ / 2 : 0;
+  if (symmetric) std::iota(cursors.begin(), cursors.end(), 0);
+  std::vector<Group> whole(taps_);
+  for (int tap = first_tap; tap < taps_; ++tap) {
+    const int column = tap % window.columns.size;
+    const Key step = window.step_to(tap / window.columns.size, column);
+    const bool follows_last_tap = column > 0 && window.columns.dilation == 1;
+    if (!follows_last_tap) seek(padded, corners, step, cursors.data());
+
+    reserve_pairs(output_count_);
+    int32_t *from = inputs_.data() + pair_count_, *to = outputs_.data() + pair_count_;
+    int32_t* cursor = cursors.data();
+    int count = 0;
+    for_each_where(
+        output_count_,
+        [=, keys = padded.data(), corner = corners.data()](int64_t i) {
+          const bool exists = keys[cursor[i]] == corner[i] + step;
+          cursor[i] += exists;
+          return exists;
+        },
+        [&](int64_t i) { from[count] = cursor[i] - 1, to[count++] = i; });
+    if (symmetric) whole[taps_ - 1 - tap] = {taps_ - 1 - tap, count, pair_count_, true};
+    whole[tap] = {tap, count, pair_count_, false};
+    pair_count_ += count;
+  }
+  cut_into_blocks(whole);
+}
+
+void Rulebook::cut_into_blocks(std::vector<Group>& whole) {
+  std::rotate(whole.begin(), whole.begin() + taps_ / 2, whole.end());  // into their turns
+  for (int64_t first = 0; first < output_count_; first += kBlock) {
+    for (Group& rest : whole) {
+      const int32_t* to = pairs(rest).to;
+      const int count = count_below(to, std::min(rest.count, kBlock), first + kBlock);
+      if (count > 0) groups_.push_back({rest.tap, count, rest.begin, rest.mirrored});
+      rest.begin += count;
+      rest.count -= count;
     }
-    const auto own = groups_.begin() + earlier_groups;
-    const auto is_early = [&](const Group& group) {
-      return turn_of(group.tap, taps_) <= group.tap;
-    };
-    std::rotate(own, std::find_if(own, groups_.end(), is_early), groups_.end());
   }
 }
 
@@ -125,12 +215,19 @@ void Rulebook::connect_images(const Sites& inputs, int64_t images) {
   require(inputs.empty() || image_of(inputs.back()) < images, "a site lies outside the ", images,
           " images");
   reset(inputs.size(), images, 1);
-  for (const Key key : inputs) {
-    inputs_.push_back(inputs_.size());
-    outputs_.push_back(image_of(key));
-    ++inputs_per_output_[image_of(key)];
+  reserve_pairs(input_count_);
+  std::iota(inputs_.begin(), inputs_.begin() + input_count_, 0);
+  std::transform(inputs.begin(), inputs.end(), outputs_.begin(), image_of);
+  groups_.push_back({0, static_cast<int>(input_count_), 0, false});
+}
+
+std::vector<int32_t> Rulebook::inputs_per_output() const {
+  std::vector<int32_t> counts(output_count_);
+  for (const Group& group : groups_) {
+    const Pairs listed = pairs(group);
+    for (int64_t i = 0; i < listed.count; ++i) ++counts[listed.to[i]];
   }
-  groups_.push_back({0, static_cast<int>(inputs.size()), 0});
+  return counts;
 }
 
 }  // namespace tcvn

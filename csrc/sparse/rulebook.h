@@ -39,6 +39,7 @@ class Rulebook {
     int tap;
     int count;
     int64_t begin;
+    bool mirrored;  // it shares the lists of the opposite tap
   };
 
   // Outputs are taken this many at a time, so their rows stay in L2 from one tap to the next.
@@ -52,31 +53,31 @@ class Rulebook {
 
   int taps() const { return taps_; }
   const std::vector<Group>& groups() const { return groups_; }
-  const std::vector<int32_t>& inputs_per_output() const { return inputs_per_output_; }
+  std::vector<int32_t> inputs_per_output() const;
 
   int64_t rows_from(Direction direction) const {
-    return direction == Direction::kForward ? input_count_ : inputs_per_output_.size();
+    return direction == Direction::kForward ? input_count_ : output_count_;
   }
   int64_t rows_to(Direction direction) const {
-    return direction == Direction::kForward ? inputs_per_output_.size() : input_count_;
+    return direction == Direction::kForward ? output_count_ : input_count_;
   }
 
   Pairs pairs(const Group& group, Direction direction = Direction::kForward) const {
     const int32_t* inputs = inputs_.data() + group.begin;
     const int32_t* outputs = outputs_.data() + group.begin;
-    if (direction == Direction::kForward) return {group.count, inputs, outputs};
+    if ((direction == Direction::kForward) != group.mirrored) return {group.count, inputs, outputs};
     return {group.count, outputs, inputs};
   }
 
  private:
   void reset(int64_t inputs, int64_t outputs, int taps);
-  void add_group(int tap, const int32_t* inputs, const int32_t* outputs, int count);
+  void reserve_pairs(int64_t count);
+  void cut_into_blocks(std::vector<Group>& whole);
 
   int taps_ = 0;
-  int64_t input_count_ = 0;
+  int64_t input_count_ = 0, output_count_ = 0, pair_count_ = 0;
   std::vector<Group> groups_;
-  std::vector<int32_t> inputs_, outputs_, inputs_per_output_;
-  Sites padded_inputs_;
+  std::vector<int32_t> inputs_, outputs_;
 };
 
 }  // namespace tcvn
