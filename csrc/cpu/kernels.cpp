@@ -5,6 +5,10 @@
 
 #include "tcvn/error.h"
 
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 namespace tcvn {
 
 namespace {
@@ -26,6 +30,8 @@ std::vector<Kernels> detect() {
   if (vnni) found.push_back(avx512vnni_kernels());
   if (avx512) found.push_back(avx512_kernels());
   if (avx2) found.push_back(avx2_kernels());
+#elif defined(__aarch64__) && defined(__linux__)
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) found.push_back(dotprod_kernels());
 #endif
   found.push_back(baseline_kernels());
   return found;

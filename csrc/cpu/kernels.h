@@ -20,18 +20,33 @@ struct Activation {
   const float* slope;
 };
 
-// Rows as 16-bit integers, in pairs, and the factor that restores each row.
-struct QuantizedRows {
-  MatrixView<int16_t> values;
-  float* scales;
+// A row's byte b stands for origin + step * b.
+struct ByteScale {
+  float step, origin;
 };
 
-// A weight matrix as panels of Kernels::panel_width columns, each row-major.
-// Narrower weights have their rows interleaved in pairs. `scales` restores each 8-bit column.
+struct ByteRows {
+  MatrixView<uint8_t> values;
+  ByteScale* scales;
+
+  ByteRows row_range(int64_t first, int64_t count) const {
+    return {values.row_range(first, count), scales + first};
+  }
+};
+
+// A weight matrix as panels of Kernels::panel_width columns of 32-bit words, each row-major. A
+// word holds one, two or four rows' weights. A panel of bytes ends with two rows of floats: each
+// column's scale, and the sum of its bytes.
 struct Panels {
   const void* data;
-  const float* scales = nullptr;
   const void* next = nullptr;  // the weights that will be needed after these, to prefetch
+};
+
+// Where products go. They are added to the rows of `out` or, with `overwrite`, to the bias.
+struct Target {
+  Matrix out;
+  bool overwrite = false;
+  const float* bias = nullptr;
 };
 
 // Sums over rows, for each column, that batch norm's backward pass needs. z is the normalised,
@@ -64,9 +79,21 @@ struct Products {
   // Turns rows into words. It writes whole vectors, so `out` must be a Buffer's matrix.
   void (*to_words)(ConstMatrix in, Matrix out);
   // out[to] += words[from] * weights, for each pair.
-  void (*multiply)(ConstMatrix words, Panels weights, Pairs pairs, Matrix out);
+  void (*multiply)(ConstMatrix words, Panels weights, Pairs pairs, Target target);
   // out += transpose(in[from]) * gradient[to], summed over the pairs.
   void (*correlate)(ConstMatrix in, ConstMatrix gradient, Pairs pairs, Matrix out, Buffer& scratch);
+};
+
+// Matrix products of bytes, with exact 32-bit sums.
+struct ByteProducts {
+  // Whether weights 2i and 2i + 1 of a column must add up to no more than a byte holds. Their
+  // products are then summed in 16 bits without saturating.
+  bool limits_pairs;
+
+  // Activates rows, if asked to, and rounds each between its own extremes. It writes whole
+  // vectors, so `out` must be a Buffer's matrix.
+  void (*quantize)(ConstMatrix in, const Activation* activation, ByteRows out, Buffer& scratch);
+  void (*multiply)(ByteRows in, Panels weights, Pairs pairs, Target target);
 };
 
 struct Kernels {
@@ -75,13 +102,12 @@ struct Kernels {
 
   Products float32;
   Products bfloat16;  // the same as float32, where that is as fast
-  void (*multiply_int8)(QuantizedRows in, Panels weights, Pairs pairs, Matrix out);
+  ByteProducts int8;
 
   // Sets every row to `values`, or to zero without them.
   void (*fill)(const float* values, Matrix out);
   void (*add)(ConstMatrix in, Matrix out);
   void (*activate)(ConstMatrix in, Activation activation, Matrix out);
-  void (*quantize)(ConstMatrix in, QuantizedRows out);
   void (*gelu)(ConstMatrix in, Matrix out);
   void (*layer_norm)(ConstMatrix in, const float* weight, const float* bias, float epsilon,
                      Matrix out);
@@ -101,6 +127,8 @@ struct Kernels {
                      Matrix out);
 
   void (*pool)(ConstMatrix in, const Rulebook& rules, Reduction reduction, Matrix out);
+  void (*activate_and_pool)(ConstMatrix in, Activation activation, const Rulebook& rules,
+                            Reduction reduction, Matrix out);
   // Tied maxima share the gradient equally.
   void (*pool_backward)(ConstMatrix in, ConstMatrix out, ConstMatrix gradient,
                         const Rulebook& rules, Reduction reduction, Matrix in_gradient);
@@ -112,6 +140,7 @@ Kernels avx2_kernels();
 Kernels avx512_kernels();
 Kernels avx512vnni_kernels();
 Kernels avx512bf16_kernels();
+Kernels dotprod_kernels();
 
 // The instruction sets that this CPU can run, fastest first.
 std::vector<std::string> instruction_sets();

@@ -8,33 +8,46 @@ TCVN_INLINE void for_each_pair(const Rulebook& rules, Visit visit) {
   }
 }
 
-// The sum and the mean are linear, so their gradient is the same walk in the other direction.
-void pool_linear(ConstMatrix in, const Rulebook& rules, Reduction reduction, Direction direction,
-                 Matrix out) {
-  fill(nullptr, out);
-  const auto all_counts = rules.inputs_per_output();
-  const int32_t* counts = all_counts.data();
+// out[to] = kCombine(the output's weight, function(in[from]), out[to]), for each pair.
+template <auto kCombine, class Function>
+TCVN_INLINE void combine_pairs(ConstMatrix in, Function function, const Rulebook& rules,
+                               Direction direction, const float* weights, Matrix out) {
   const bool forward = direction == Direction::kForward;
-  for_each_pair(rules, [=](int32_t input, int32_t output) {
+  for_each_pair(rules, [=](int32_t input, int32_t output) TCVN_INLINE_LAMBDA {
     const float* x = in[forward ? input : output];
     float* y = out[forward ? output : input];
-    const float weight = reduction == Reduction::kMean ? 1.0f / counts[output] : 1.0f;
-    TCVN_INDEPENDENT
-    for (int64_t c = 0; c < in.columns; ++c) y[c] += weight * x[c];
+    const Floats weight = repeat(weights ? weights[output] : 1);
+    for_each_vector(in.columns, [=](int64_t c, int count) TCVN_INLINE_LAMBDA {
+      const Floats value = function.at(c, count)(load_up_to(x + c, count));
+      store_up_to(kCombine(weight, value, load_up_to(y + c, count)), y + c, count);
+    });
   });
 }
 
-void pool_max(ConstMatrix in, const Rulebook& rules, Matrix out) {
+// The sum and the mean are linear, so their gradient is the same walk in the other direction.
+template <class Function>
+void pool_linear(ConstMatrix in, Function function, const Rulebook& rules, Reduction reduction,
+                 Direction direction, Matrix out) {
+  std::vector<float> weights;
+  if (reduction == Reduction::kMean) {
+    const auto counts = rules.inputs_per_output();
+    weights.assign(counts.begin(), counts.end());
+    for (float& weight : weights) weight = 1 / weight;
+  }
+  fill(nullptr, out);
+  const float* shares = weights.empty() ? nullptr : weights.data();
+  combine_pairs<multiply_add>(in, function, rules, direction, shares, out);
+}
+
+TCVN_INLINE Floats keep_larger(Floats, Floats x, Floats y) { return x != x ? x : larger(x, y); }
+
+template <class Function>
+void pool_max(ConstMatrix in, Function function, const Rulebook& rules, Matrix out) {
   const auto counts = rules.inputs_per_output();
   for (int64_t row = 0; row < out.rows; ++row) {
-    const bool empty = counts[row] == 0;
-    std::fill_n(out[row], out.columns, empty ? 0 : -std::numeric_limits<float>::infinity());
+    std::fill_n(out[row], out.columns, counts[row] ? -std::numeric_limits<float>::infinity() : 0);
   }
-  for_each_pair(rules, [=](int32_t from, int32_t to) {
-    const float* x = in[from];
-    float* y = out[to];
-    for (int64_t c = 0; c < in.columns; ++c) y[c] = ((x[c] > y[c]) | (x[c] != x[c])) ? x[c] : y[c];
-  });
+  combine_pairs<keep_larger>(in, function, rules, Direction::kForward, nullptr, out);
 }
 
 void pool_max_backward(ConstMatrix in, ConstMatrix out, ConstMatrix gradient, const Rulebook& rules,
@@ -58,13 +71,24 @@ void pool_max_backward(ConstMatrix in, ConstMatrix out, ConstMatrix gradient, co
   });
 }
 
+template <class Function>
+void pool_of(ConstMatrix in, Function function, const Rulebook& rules, Reduction reduction,
+             Matrix out) {
+  if (reduction == Reduction::kMax) return pool_max(in, function, rules, out);
+  pool_linear(in, function, rules, reduction, Direction::kForward, out);
+}
+
 void pool(ConstMatrix in, const Rulebook& rules, Reduction reduction, Matrix out) {
-  if (reduction == Reduction::kMax) return pool_max(in, rules, out);
-  pool_linear(in, rules, reduction, Direction::kForward, out);
+  pool_of(in, Identity{}, rules, reduction, out);
+}
+
+void activate_and_pool(ConstMatrix in, Activation activation, const Rulebook& rules,
+                       Reduction reduction, Matrix out) {
+  pool_of(in, Activate{activation}, rules, reduction, out);
 }
 
 void pool_backward(ConstMatrix in, ConstMatrix out, ConstMatrix gradient, const Rulebook& rules,
                    Reduction reduction, Matrix in_gradient) {
   if (reduction == Reduction::kMax) return pool_max_backward(in, out, gradient, rules, in_gradient);
-  pool_linear(gradient, rules, reduction, Direction::kReverse, in_gradient);
+  pool_linear(gradient, Identity{}, rules, reduction, Direction::kReverse, in_gradient);
 }

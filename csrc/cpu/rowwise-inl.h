@@ -9,35 +9,27 @@
 
 void fill(const float* values, Matrix out) {
   for (int64_t row = 0; row < out.rows; ++row) {
-    float* y = out[row];
-    int64_t c = 0;
-    for (; c + kLanes <= out.columns; c += kLanes) {
-      store(values ? load<Floats>(values + c) : Floats{}, y + c);
-    }
-    for (; c < out.columns; ++c) y[c] = values ? values[c] : 0;
+    for_each_vector(out.columns, [=, y = out[row]](int64_t c, int count) TCVN_INLINE_LAMBDA {
+      store_up_to(values ? load_up_to(values + c, count) : Floats{}, y + c, count);
+    });
   }
 }
 
 void add(ConstMatrix in, Matrix out) {
   for (int64_t row = 0; row < in.rows; ++row) {
     const float* x = in[row];
-    float* y = out[row];
-    TCVN_INDEPENDENT
-    for (int64_t c = 0; c < in.columns; ++c) y[c] += x[c];
+    for_each_vector(in.columns, [=, y = out[row]](int64_t c, int count) TCVN_INLINE_LAMBDA {
+      store_up_to(load_up_to(x + c, count) + load_up_to(y + c, count), y + c, count);
+    });
   }
 }
 
 void activate(ConstMatrix in, Activation activation, Matrix out) {
-  const auto [scale, shift, slope] = activation;
   for (int64_t row = 0; row < in.rows; ++row) {
     const float* x = in[row];
-    float* y = out[row];
-    TCVN_INDEPENDENT
-    for (int64_t c = 0; c < in.columns; ++c) {
-      const float z = x[c] * scale[c] + shift[c];
-      const float leaked = z * slope[c];
-      y[c] = z > 0 ? z : leaked;
-    }
+    for_each_vector(in.columns, [=, y = out[row]](int64_t c, int count) TCVN_INLINE_LAMBDA {
+      store_up_to(Activate{activation}.at(c, count)(load_up_to(x + c, count)), y + c, count);
+    });
   }
 }
 
@@ -80,30 +72,6 @@ void add_affine(ConstMatrix in, const float* centre, const float* scale, const f
     float* y = out[row];
     TCVN_INDEPENDENT
     for (int64_t c = 0; c < in.columns; ++c) y[c] += (x[c] - centre[c]) * scale[c] + shift[c];
-  }
-}
-
-void quantize(ConstMatrix in, QuantizedRows out) {
-  // The largest value whose products with 8-bit weights cannot overflow a 32-bit sum.
-  const float limit = std::min<int64_t>(INT16_MAX - 1, INT32_MAX / (128 * in.columns));
-  // Adding this leaves the nearest integer in a float's lowest bits.
-  constexpr float kRounder = 3 << 22;
-  for (int64_t row = 0; row < in.rows; ++row) {
-    const float* x = in[row];
-    int32_t largest_bits = 0;  // magnitudes order as their bits do, and integer maxima vectorise
-    for (int64_t c = 0; c < in.columns; ++c) {
-      const int32_t bits = load<int32_t>(x + c) & INT32_MAX;
-      largest_bits = bits > largest_bits ? bits : largest_bits;
-    }
-    const float largest = load<float>(&largest_bits) + 1e-30f;
-    const float factor = limit / largest;
-    out.scales[row] = largest / limit;
-    int16_t* y = out.values[row];
-    for (int64_t c = 0; c < in.columns; ++c) {
-      const float rounded = x[c] * factor + kRounder;
-      y[c] = static_cast<int16_t>(load<int32_t>(&rounded));
-    }
-    if (in.columns % 2) y[in.columns] = 0;
   }
 }
 

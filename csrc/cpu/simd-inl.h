@@ -1,6 +1,7 @@
 // The compiler's vector types, and the few operations on them that need a particular instruction.
 
 #define TCVN_INLINE [[gnu::always_inline]] inline
+#define TCVN_INLINE_LAMBDA __attribute__((always_inline))
 
 constexpr int kLanes = TCVN_LANES;
 #if defined(__aarch64__) || TCVN_LANES == 16
@@ -12,7 +13,6 @@ constexpr int kRegisters = 16;
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 using Shorts = int16_t __attribute__((vector_size(4 * kLanes)));
-using Bytes = int8_t __attribute__((vector_size(2 * kLanes)));
 
 template <class T>
 TCVN_INLINE T load(const void* from) {
@@ -21,15 +21,76 @@ TCVN_INLINE T load(const void* from) {
   return value;
 }
 
-// Zero beyond the `count` values that are there.
+TCVN_INLINE void store(Floats value, float* to) { std::memcpy(to, &value, sizeof value); }
+
+// The first lanes of a vector, at least one. Loads give zero in the others, and stores leave the
+// memory there alone, since it may belong to someone else.
+class Lanes {
+ public:
+#if TCVN_LANES == 16
+  TCVN_INLINE explicit Lanes(int64_t count) : mask_((1 << std::min<int64_t>(count, kLanes)) - 1) {}
+  TCVN_INLINE Floats load(const float* from) const { return _mm512_maskz_loadu_ps(mask_, from); }
+  TCVN_INLINE void store(Floats value, float* to) const { _mm512_mask_storeu_ps(to, mask_, value); }
+
+ private:
+  __mmask16 mask_;
+#else
+  TCVN_INLINE explicit Lanes(int64_t count) : count_(std::min<int64_t>(count, kLanes)) {}
+  TCVN_INLINE Floats load(const float* from) const {
+    if (__builtin_expect(count_ == kLanes, true)) return tcvn::load<Floats>(from);
+#if TCVN_LANES == 8
+    return _mm256_maskload_ps(from, __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} < count_));
+#else
+    return Floats{from[0], count_ > 1 ? from[1] : 0, count_ > 2 ? from[2] : 0, 0};
+#endif
+  }
+  TCVN_INLINE void store(Floats value, float* to) const {
+    if (__builtin_expect(count_ == kLanes, true)) return tcvn::store(value, to);
+#if TCVN_LANES == 8
+    _mm256_maskstore_ps(to, __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} < count_), value);
+#else
+    to[0] = value[0];
+    if (count_ > 1) to[1] = value[1];
+    if (count_ > 2) to[2] = value[2];
+#endif
+  }
+
+ private:
+  int count_;
+#endif
+};
+
 TCVN_INLINE Floats load_up_to(const float* from, int64_t count) {
   if (__builtin_expect(count >= kLanes, true)) return load<Floats>(from);
-  Floats value{};
-  if (count > 0) std::memcpy(&value, from, count * sizeof(float));
-  return value;
+  return count > 0 ? Lanes(count).load(from) : Floats{};
 }
 
-TCVN_INLINE void store(Floats value, float* to) { std::memcpy(to, &value, sizeof value); }
+TCVN_INLINE void store_up_to(Floats value, float* to, int64_t count) {
+  if (__builtin_expect(count >= kLanes, true)) return store(value, to);
+  Lanes(count).store(value, to);
+}
+
+// Calls visit(first column, count), with a count that the compiler knows for whole vectors.
+template <class Visit>
+TCVN_INLINE void for_each_vector(int64_t columns, Visit visit) {
+  int64_t c = 0;
+  for (; c + kLanes <= columns; c += kLanes) visit(c, kLanes);
+  if (c < columns) visit(c, static_cast<int>(columns % kLanes));
+}
+
+TCVN_INLINE Floats repeat(float value) { return value - Floats{}; }
+TCVN_INLINE Floats larger(Floats a, Floats b) { return a > b ? a : b; }
+TCVN_INLINE Floats smaller(Floats a, Floats b) { return a < b ? a : b; }
+
+TCVN_INLINE bool any(Ints lanes) {
+#if TCVN_LANES == 16
+  return _mm512_test_epi32_mask(__m512i(lanes), __m512i(lanes));
+#elif TCVN_LANES == 8
+  return !_mm256_testz_si256(__m256i(lanes), __m256i(lanes));
+#else
+  return lanes[0] | lanes[1] | lanes[2] | lanes[3];
+#endif
+}
 
 // As integers, because a word need not be a float.
 TCVN_INLINE Floats repeat_word(const void* word) { return Floats(load<int32_t>(word) + Ints{}); }
@@ -68,31 +129,20 @@ TCVN_INLINE void transpose(Floats (&rows)[kLanes]) {
 
 // Each set defines
 //   multiply_add(a, b, sum)      sum + a * b
-//   widen(bytes)                 loads int8 values as int16
 //   add_pair_products(a, b, sum) sum[i] + a[2i] * b[2i] + a[2i + 1] * b[2i + 1]
 #if TCVN_LANES == 16
 
 TCVN_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
   return _mm512_fmadd_ps(a, b, sum);
 }
-TCVN_INLINE Shorts widen(const void* bytes) {
-  return Shorts(_mm512_cvtepi8_epi16(load<__m256i>(bytes)));
-}
 TCVN_INLINE Ints add_pair_products(Shorts a, Shorts b, Ints sum) {
-#ifdef TCVN_VNNI
-  return Ints(_mm512_dpwssd_epi32(__m512i(sum), __m512i(a), __m512i(b)));
-#else
   return sum + Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
-#endif
 }
 
 #elif TCVN_LANES == 8
 
 TCVN_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
   return _mm256_fmadd_ps(a, b, sum);
-}
-TCVN_INLINE Shorts widen(const void* bytes) {
-  return Shorts(_mm256_cvtepi8_epi16(load<__m128i>(bytes)));
 }
 TCVN_INLINE Ints add_pair_products(Shorts a, Shorts b, Ints sum) {
   return sum + Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
@@ -101,9 +151,6 @@ TCVN_INLINE Ints add_pair_products(Shorts a, Shorts b, Ints sum) {
 #else
 
 TCVN_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) { return sum + a * b; }
-TCVN_INLINE Shorts widen(const void* bytes) {
-  return __builtin_convertvector(load<Bytes>(bytes), Shorts);
-}
 TCVN_INLINE Ints add_pair_products(Shorts a, Shorts b, Ints sum) {
 #if defined(__x86_64__) && TCVN_LANES == 4
   return sum + Ints(_mm_madd_epi16(__m128i(a), __m128i(b)));
@@ -116,3 +163,27 @@ TCVN_INLINE Ints add_pair_products(Shorts a, Shorts b, Ints sum) {
 }
 
 #endif
+
+// Functions of each value that kernels can apply on the way in. `at` gives one for some columns.
+struct Identity {
+  TCVN_INLINE Identity at(int64_t, int) const { return {}; }
+  TCVN_INLINE Floats operator()(Floats x) const { return x; }
+};
+
+struct Activate {
+  struct Columns {
+    Floats scale, shift, slope;
+
+    TCVN_INLINE Floats operator()(Floats x) const {
+      const Floats z = multiply_add(x, scale, shift);
+      return z < 0 ? z * slope : z;
+    }
+  };
+
+  Activation all;
+
+  TCVN_INLINE Columns at(int64_t c, int count) const {
+    return {load_up_to(all.scale + c, count), load_up_to(all.shift + c, count),
+            load_up_to(all.slope + c, count)};
+  }
+};

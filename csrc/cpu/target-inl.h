@@ -13,6 +13,7 @@
 #include <cstring>
 #include <limits>
 #include <utility>
+#include <vector>
 
 #include "cpu/buffer.h"
 #include "cpu/kernels.h"
@@ -40,6 +41,9 @@ namespace {
 #include "cpu/words-inl.h"
 
 #include "cpu/gemm-inl.h"
+#ifndef TCVN_BFLOAT16
+#include "cpu/bytes-inl.h"
+#endif
 #ifndef TCVN_EXTENDS
 #include "cpu/rowwise-inl.h"
 
@@ -53,20 +57,33 @@ namespace {
 Kernels TCVN_KERNELS() {
   Kernels kernels = TCVN_EXTENDS();
   kernels.name = TCVN_NAME;
-#ifdef TCVN_VNNI
-  kernels.multiply_int8 = multiply_int8;
-#endif
 #ifdef TCVN_BFLOAT16
   kernels.bfloat16 = kProducts<Bfloat16>;
+#else
+  kernels.int8 = kByteProducts;
 #endif
   return kernels;
 }
 #else
 Kernels TCVN_KERNELS() {
-  return {TCVN_NAME,  kPanelWidth, kProducts<Float32>, kProducts<Float32>, multiply_int8,
-          fill,       add,         activate,           quantize,           gelu,
-          layer_norm, attend,      attend_backward,    add_moments,        activate_backward,
-          add_affine, pool,        pool_backward};
+  return {TCVN_NAME,
+          kPanelWidth,
+          kProducts<Float32>,
+          kProducts<Float32>,
+          kByteProducts,
+          fill,
+          add,
+          activate,
+          gelu,
+          layer_norm,
+          attend,
+          attend_backward,
+          add_moments,
+          activate_backward,
+          add_affine,
+          pool,
+          activate_and_pool,
+          pool_backward};
 }
 #endif
 

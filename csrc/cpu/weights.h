@@ -49,13 +49,11 @@ class PackedWeights {
 
  private:
   int64_t offset_of(int64_t tap) const { return turn_of(tap, shape_.taps) * tap_bytes_; }
-  void quantize(const float* float_panels, char* memory) const;
 
   const Kernels* kernels_;
   WeightShape shape_;
   Form form_;
   int64_t columns_;  // of all panels
-  int64_t scale_bytes_ = 0;
   int64_t tap_bytes_ = 0;
   const char* memory_ = nullptr;
 };

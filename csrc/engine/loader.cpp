@@ -22,6 +22,19 @@ bool is_convolution(const Json& op) {
   return op["op"].string() == "conv" || op["op"].string() == "linear";
 }
 
+bool is_pooling(const Json& op) {
+  return op["op"].string() == "pool" || op["op"].string() == "global_pool";
+}
+
+std::vector<float> transposed(const std::vector<float>& values, size_t rows) {
+  const size_t columns = values.size() / rows;
+  std::vector<float> result(values.size());
+  for (size_t i = 0; i < rows; ++i) {
+    for (size_t j = 0; j < columns; ++j) result[j * rows + i] = values[i * columns + j];
+  }
+  return result;
+}
+
 Window read_window(const Json& op, const Flow& flow, int nesting) {
   const auto axis = [&](int i) {
     const auto read = [&](const char* key) {
@@ -68,12 +81,16 @@ Chain Loader::chain(const Json& operators, Flow& flow, int nesting) {
   require<ModelError>(!ops.empty(), "an operator list is empty");
   std::vector<StepPointer> steps;
   for (auto op = ops.begin(); op != ops.end(); ++op) {
-    if ((*op)["op"].string() == "norm_act" && op + 1 != ops.end() && is_convolution(op[1])) {
-      NormAct norm = norm_act(*op, flow.width);
-      steps.push_back(convolution(*++op, flow, nesting, std::move(norm)));
-    } else {
-      steps.push_back(step(*op, flow, nesting));
+    // Convolutions and pooling apply the norm before them on the way in.
+    std::optional<NormAct> norm;
+    if ((*op)["op"].string() == "norm_act" && op + 1 != ops.end() &&
+        (is_convolution(op[1]) || is_pooling(op[1]))) {
+      norm = norm_act(*op++, flow.width);
+      flow.parts = 1;
     }
+    steps.push_back(is_convolution(*op) ? convolution(*op, flow, nesting, std::move(norm))
+                    : is_pooling(*op)   ? pooling(*op, flow, nesting, std::move(norm))
+                                        : step(*op, flow, nesting));
     flow.width = steps.back()->width();
     const int64_t limit = flow.rows <= Rows::kViews ? kMaxImageWidth : kMaxWidth;
     require<ModelError>(flow.width <= limit, "a layer has more than ", limit, " channels");
@@ -84,8 +101,7 @@ Chain Loader::chain(const Json& operators, Flow& flow, int nesting) {
 Loader::StepPointer Loader::step(const Json& op, Flow& flow, int nesting) {
   const std::string& name = op["op"].string();
   const Kernels* kernels = &kernels_;
-  if (is_convolution(op)) return convolution(op, flow, nesting, std::nullopt);
-  if (name == "pool" || name == "global_pool") return pooling(op, flow, nesting);
+  const int64_t parts = std::exchange(flow.parts, 1);
   if (name == "dense_block") return dense_block(op, flow, nesting);
   if (name == "residual") return residual(op, flow, nesting);
   if (name == "attention") return attention(op, flow);
@@ -109,12 +125,13 @@ Loader::StepPointer Loader::step(const Json& op, Flow& flow, int nesting) {
   require<ModelError>(name == "join_views", "unknown operator '", name, "'");
   require<ModelError>(flow.rows == Rows::kViews && nesting == 0, "join_views is out of place");
   flow.rows = Rows::kMaps;
+  if (parts > 1) flow.parts = parts * images_per_map_;
   return std::make_unique<JoinViewsStep>(flow.width, images_per_map_);
 }
 
-Loader::StepPointer Loader::convolution(const Json& op, const Flow& flow, int nesting,
+Loader::StepPointer Loader::convolution(const Json& op, Flow& flow, int nesting,
                                         std::optional<NormAct> norm) {
-  const ModelFile::Tensor weight = file_.take(op["weight"]);
+  ModelFile::Tensor weight = file_.take(op["weight"]);
   const bool linear = op["op"].string() == "linear";
   const int64_t outputs = weight.shape.empty() ? 0 : linear ? weight.shape[0] : weight.shape.back();
   std::vector<int64_t> expected{outputs, flow.width};
@@ -127,16 +144,23 @@ Loader::StepPointer Loader::convolution(const Json& op, const Flow& flow, int ne
   require<ModelError>(weight.shape == expected, "tensor '", op["weight"].string(),
                       "' does not fit its window and its ", flow.width, " input channels");
 
+  WeightShape shape{window ? window->taps() : 1, flow.width, outputs, linear};
+  const int64_t parts = std::exchange(flow.parts, 1);
+  const bool rounded = precision_ == Precision::kInt8;
+  if (rounded && parts > 1 && !window) {  // each part is rounded by itself
+    if (linear) weight.values = transposed(weight.values, outputs);
+    shape = {parts, flow.width / parts, outputs};
+  }
   using Form = PackedWeights::Form;
-  PackedWeights packed(kernels_, {window ? window->taps() : 1, flow.width, outputs, linear},
-                       precision_ == Precision::kInt8 ? Form::kInt8 : Form::kFloat32);
+  PackedWeights packed(kernels_, shape, rounded ? Form::kInt8 : Form::kFloat32);
   packed.pack(weight.values.data(), store_.allocate(packed.bytes()));
   std::vector<float> bias;
   if (const Json* name = op.find("bias")) bias = file_.take_vector(*name, outputs);
   return std::make_unique<ConvStep>(outputs, std::move(norm), window, packed, std::move(bias));
 }
 
-Loader::StepPointer Loader::pooling(const Json& op, Flow& flow, int nesting) {
+Loader::StepPointer Loader::pooling(const Json& op, Flow& flow, int nesting,
+                                    std::optional<NormAct> norm) {
   std::vector<Reduction> reductions;
   for (const Json& name : op["reductions"].items()) {
     reductions.push_back(reduction_named(name.string()));
@@ -149,7 +173,9 @@ Loader::StepPointer Loader::pooling(const Json& op, Flow& flow, int nesting) {
     require<ModelError>(flow.rows == Rows::kSites && nesting == 0, "global_pool is out of place");
     flow.rows = Rows::kViews;
   }
-  return std::make_unique<PoolStep>(kernels_, flow.width, window, std::move(reductions));
+  flow.parts *= reductions.size();
+  return std::make_unique<PoolStep>(kernels_, flow.width, std::move(norm), window,
+                                    std::move(reductions));
 }
 
 Loader::StepPointer Loader::dense_block(const Json& op, const Flow& flow, int nesting) {
@@ -217,7 +243,7 @@ NormAct Loader::norm_act(const Json& op, int64_t channels) {
                       op["running_var"].string(), "' holds a negative variance");
   const auto weight = read("weight"), bias = read("bias"), slope = read("slope");
   return NormAct(channels, {mean.data(), variance.data(), weight.data(), bias.data(), slope.data()},
-                 op["epsilon"].positive(), /*from_batch=*/false);
+                 op["epsilon"].positive());
 }
 
 }  // namespace tcvn

@@ -29,13 +29,19 @@ int64_t Geometry::gather_images() {
 }
 
 void Chain::run(ConstMatrix in, Matrix out, Workspace& workspace) const {
-  for (size_t i = 0; i < steps_.size(); ++i) {
-    const Step& step = *steps_[i];
-    const int64_t rows = step.prepare(workspace.geometry, in.rows);
-    Buffer& buffer = workspace.results[nesting_][i % 2];
-    const Matrix result = i + 1 == steps_.size() ? out : buffer.matrix(rows, step.width());
-    step.run(in, result, workspace);
-    in = result;
+  for (size_t first = 0, end = 0, turn = 0; first < steps_.size(); first = end, ++turn) {
+    // Steps that only add columns share one matrix with the step before them.
+    do ++end;
+    while (end < steps_.size() && steps_[end]->extends_input());
+    const int64_t rows = steps_[first]->prepare(workspace.geometry, in.rows);
+    Buffer& buffer = workspace.results[nesting_][turn % 2];
+    const Matrix shared =
+        end == steps_.size() ? out : buffer.matrix(rows, steps_[end - 1]->width());
+    for (size_t i = first; i < end; ++i) {
+      const Matrix result = shared.column_range(0, steps_[i]->width());
+      steps_[i]->run(in, result, workspace);
+      in = result;
+    }
   }
 }
 

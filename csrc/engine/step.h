@@ -46,6 +46,8 @@ class Step {
   int64_t width() const { return width_; }
   // Updates the geometry, and returns the number of rows that `run` will write.
   virtual int64_t prepare(Geometry&, int64_t rows) const { return rows; }
+  // Whether its result is its input with more columns, so that the input may already be in place.
+  virtual bool extends_input() const { return false; }
   virtual void run(ConstMatrix in, Matrix out, Workspace& workspace) const = 0;
 
  private:

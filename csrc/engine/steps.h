@@ -55,10 +55,11 @@ class RowStep : public Step {
 // Each reduction fills its own columns. With no window it pools whole images.
 class PoolStep : public Step {
  public:
-  PoolStep(const Kernels& kernels, int64_t channels, std::optional<Window> window,
-           std::vector<Reduction> reductions)
+  PoolStep(const Kernels& kernels, int64_t channels, std::optional<NormAct> norm,
+           std::optional<Window> window, std::vector<Reduction> reductions)
       : Step(channels * reductions.size()),
         kernels_(kernels),
+        norm_(std::move(norm)),
         window_(window),
         reductions_(std::move(reductions)) {}
 
@@ -67,13 +68,19 @@ class PoolStep : public Step {
   }
   void run(ConstMatrix in, Matrix out, Workspace& workspace) const override {
     for (size_t i = 0; i < reductions_.size(); ++i) {
-      kernels_.pool(in, workspace.geometry.rules(), reductions_[i],
-                    out.column_range(i * in.columns, in.columns));
+      const Rulebook& rules = workspace.geometry.rules();
+      const Matrix part = out.column_range(i * in.columns, in.columns);
+      if (norm_) {
+        kernels_.activate_and_pool(in, norm_->activation(), rules, reductions_[i], part);
+      } else {
+        kernels_.pool(in, rules, reductions_[i], part);
+      }
     }
   }
 
  private:
   const Kernels& kernels_;
+  std::optional<NormAct> norm_;
   std::optional<Window> window_;
   std::vector<Reduction> reductions_;
 };
@@ -104,8 +111,9 @@ class DenseBlockStep : public Step {
   DenseBlockStep(int64_t width, std::vector<Chain> layers)
       : Step(width), layers_(std::move(layers)) {}
 
+  bool extends_input() const override { return true; }
   void run(ConstMatrix in, Matrix out, Workspace& workspace) const override {
-    copy(in, out);
+    if (in.data != out.data) copy(in, out);
     int64_t filled = in.columns;
     for (const Chain& layer : layers_) {
       layer.run(out.column_range(0, filled), out.column_range(filled, layer.width()), workspace);

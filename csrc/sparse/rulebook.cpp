@@ -25,16 +25,34 @@ class Divisor {
   int64_t factor_;
 };
 
-// Calls visit(i) for each i below `count` that passes the test, in order.
-template <class Test, class Visit>
-void for_each_where(int64_t count, Test test, Visit visit) {
-  for (int64_t first = 0; first < count; first += 64) {
-    uint64_t passed = 0;
-    const int size = std::min<int64_t>(64, count - first);
-    for (int i = 0; i < size; ++i) passed |= uint64_t{test(first + i)} << i;
-    for (; passed; passed &= passed - 1) visit(first + __builtin_ctzll(passed));
+// Eight flags for each of a list's items, with which the list is filtered without a branch for
+// each item.
+class Flags {
+ public:
+  static constexpr int kBits = 8;
+
+  uint8_t* reset(int64_t count) {
+    words_.assign((count + 63) / 64 * 8, 0);
+    return reinterpret_cast<uint8_t*>(words_.data());
   }
-}
+
+  // Calls visit(i), in order, for each item that has the flag.
+  template <class Visit>
+  void for_each_with(int bit, Visit visit) const {
+    static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+    constexpr uint64_t kLowBits = 0x0101010101010101, kGather = 0x0102040810204080;
+    for (size_t first = 0; first < words_.size(); first += 8) {
+      uint64_t flagged = 0;
+      for (int k = 0; k < 8; ++k) {
+        flagged |= (words_[first + k] >> bit & kLowBits) * kGather >> 56 << 8 * k;
+      }
+      for (; flagged; flagged &= flagged - 1) visit(8 * first + __builtin_ctzll(flagged));
+    }
+  }
+
+ private:
+  std::vector<uint64_t> words_;
+};
 
 // How many of `count` ascending values are below the limit.
 template <class T>
@@ -60,30 +78,58 @@ void unite(Sites& a, Sites& b, Sites& result) {
   result.resize(end - result.data());
 }
 
-// Finds the first key that is not below each corner plus `step`. The keys end with kLookAhead
-// times kEnd. Each result starts the next search, so several parts are searched side by side.
-void seek(const Sites& keys, const Sites& corners, Key step, int32_t* found) {
-  constexpr int kParts = 4;
-  const int64_t count = corners.size(), part_size = count / kParts;
-  if (count == 0) return;
-  const auto advance = [=, key = keys.data(), corner = corners.data()](int64_t& cursor, int64_t i) {
-    int behind;
-    do {
-      behind = 0;
-      for (int k = 0; k < kLookAhead; ++k) behind += key[cursor + k] < corner[i] + step;
-      cursor += behind;
-    } while (behind == kLookAhead);
-    found[i] = cursor;
-  };
-  int64_t cursors[kParts];
-  for (int part = 0; part < kParts; ++part) {
-    cursors[part] = count_below(keys.data(), keys.size(), corners[part * part_size] + step);
+// Sorted sites, in which to look for runs of up to eight columns.
+class SiteIndex {
+ public:
+  void reset(const Sites& sites) {
+    keys_.assign(sites.begin(), sites.end());
+    keys_.resize(sites.size() + kLookAhead, kEnd);
+    runs_.resize(keys_.size());
+    const Key* keys = keys_.data();
+    uint8_t* runs = runs_.data();
+    uint32_t run = 0;
+    for (int64_t i = sites.size(); i-- > 0;) runs[i] = run = 1 | moved(run, keys[i + 1] - keys[i]);
   }
-  for (int64_t i = 0; i < part_size; ++i) {
-    for (int part = 0; part < kParts; ++part) advance(cursors[part], part * part_size + i);
+
+  // For each site, bit k says whether there is a site k columns further on.
+  const uint8_t* runs() const { return runs_.data(); }
+
+  // Sets the same bits for each of the ascending keys `starts[i] + step`, and finds the first site
+  // that is not below it. Each search begins where the last ended, so several run side by side.
+  void find(const Sites& starts, Key step, int32_t* found, uint8_t* runs) const {
+    constexpr int kParts = 2;
+    const int64_t count = starts.size(), part_size = count / kParts;
+    if (count == 0) return;
+    const Key *keys = keys_.data(), *start = starts.data();
+    const auto advance = [=, own_runs = runs_.data()](int64_t cursor, int64_t i) {
+      const Key wanted = start[i] + step;
+      int64_t behind;
+      do {
+        behind = 0;
+        for (int k = 0; k < kLookAhead; ++k) behind += keys[cursor + k] < wanted;
+        cursor += behind;
+      } while (behind == kLookAhead);
+      found[i] = cursor;
+      runs[i] = moved(own_runs[cursor], static_cast<uint64_t>(keys[cursor]) - wanted);
+      return cursor;
+    };
+    int64_t first = count_below(keys, keys_.size(), start[0] + step);
+    int64_t second = count_below(keys, keys_.size(), start[part_size] + step);
+    for (int64_t i = 0; i < part_size; ++i) {
+      first = advance(first, i);
+      second = advance(second, part_size + i);
+    }
+    if (count % kParts) advance(second, count - 1);
   }
-  for (int64_t i = kParts * part_size; i < count; ++i) advance(cursors[kParts - 1], i);
-}
+
+ private:
+  static uint32_t moved(uint32_t run, uint64_t columns) {
+    return run << std::min<uint64_t>(columns, Flags::kBits);
+  }
+
+  Sites keys_;
+  std::vector<uint8_t> runs_;
+};
 
 }  // namespace
 
@@ -113,35 +159,53 @@ void coarsen(const Sites& inputs, const Window& window, Sites& outputs) {
   // Inputs whose rows are equal modulo the stride stay in order when they are coarsened, so the
   // outputs are a merge of `stride` sorted lists.
   const Divisor rows(window.rows.stride), columns(window.columns.stride);
-  thread_local Sites coarse, list, merged;
-  coarse.resize(inputs.size());
-  std::transform(inputs.begin(), inputs.end(), coarse.begin(), [&](Key key) {
-    return make_key(image_of(key), rows.divide(row_of(key)), columns.divide(column_of(key)));
-  });
+  thread_local struct {
+    Sites coarse, list, merged;
+    Flags flags;
+  } memory;
+  auto& [coarse, list, merged, flags] = memory;
+  const int64_t count = inputs.size();
+  const int stride = window.rows.stride;
+  coarse.resize(count);
   outputs.clear();
-  for (int phase = 0; phase < window.rows.stride; ++phase) {
-    list.resize(inputs.size());
-    Key* end = list.data();
-    Key last = -1;
-    for_each_where(
-        inputs.size(),
-        [&](int64_t i) {
-          const bool in_phase = row_of(inputs[i]) - row_of(coarse[i]) * window.rows.stride == phase;
-          const bool is_new = in_phase & (coarse[i] != last);
-          last ^= (last ^ coarse[i]) & -Key{in_phase};
-          return is_new;
-        },
-        [&](int64_t i) { *end++ = coarse[i]; });
-    list.resize(end - list.data());
-    if (phase > 0) unite(outputs, list, merged);
-    outputs.swap(phase > 0 ? merged : list);
+  for (int first_phase = 0; first_phase < stride; first_phase += Flags::kBits) {
+    uint8_t* phases = flags.reset(count);
+    const Key* fine = inputs.data();
+    Key *keys = coarse.data(), last = -1;
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t row = rows.divide(row_of(fine[i])), column = columns.divide(column_of(fine[i]));
+      const uint32_t phase = row_of(fine[i]) - row * stride - first_phase;
+      const Key in_row = fine[i] - column_of(fine[i]) + column;
+      keys[i] = make_key(image_of(fine[i]), row, column);
+      phases[i] = (in_row != last) << std::min<uint32_t>(phase, Flags::kBits);
+      last = in_row;
+    }
+    for (int bit = 0; bit < std::min(Flags::kBits, stride - first_phase); ++bit) {
+      list.resize(count);
+      Key* end = list.data();
+      flags.for_each_with(bit, [&](int64_t i) { *end++ = keys[i]; });
+      list.resize(end - list.data());
+      if (outputs.empty()) {
+        outputs.swap(list);
+      } else {
+        unite(outputs, list, merged);
+        outputs.swap(merged);
+      }
+    }
   }
+}
+
+const int32_t* first_rows(int64_t count) {
+  thread_local std::vector<int32_t> rows;
+  while (static_cast<int64_t>(rows.size()) < count) rows.push_back(rows.size());
+  return rows.data();
 }
 
 void Rulebook::reset(int64_t inputs, int64_t outputs, int taps) {
   require(std::max(inputs, outputs) <= std::numeric_limits<int32_t>::max() - kBlock,
           "too many sites: ", std::max(inputs, outputs));
   taps_ = taps;
+  symmetric_ = false;
   input_count_ = inputs;
   output_count_ = outputs;
   groups_.clear();
@@ -158,39 +222,44 @@ void Rulebook::reserve_pairs(int64_t count) {
 // table is built, and the time does not depend on the area of the images.
 void Rulebook::connect(const Sites& inputs, const Sites& outputs, const Window& window) {
   reset(inputs.size(), outputs.size(), window.taps());
-  thread_local Sites padded, corners;
-  thread_local std::vector<int32_t> cursors;
-  padded.assign(inputs.begin(), inputs.end());
-  padded.resize(inputs.size() + kLookAhead, kEnd);
-  corners.resize(outputs.size());
-  std::transform(outputs.begin(), outputs.end(), corners.begin(),
-                 [window](Key key) { return window.corner_of(key); });
-  cursors.resize(outputs.size());
+  thread_local struct {
+    SiteIndex index;
+    Sites corners;
+    std::vector<int32_t> cursors;
+    Flags flags;
+  } memory;
+  auto& [index, corners, cursors, flags] = memory;
+  index.reset(inputs);
+  cursors.resize(output_count_);
+  uint8_t* runs = flags.reset(output_count_);
+  symmetric_ = !window.strided() && inputs == outputs;
+  if (window.strided()) {
+    corners.resize(output_count_);
+    std::transform(outputs.begin(), outputs.end(), corners.begin(),
+                   [window](Key key) { return window.corner_of(key); });
+  }
+  const Sites& starts = window.strided() ? corners : outputs;
+  const Key to_corner = window.strided() ? 0 : window.corner_of(0);
 
-  // Among one set of sites, a tap has the pairs of the opposite tap, turned round.
-  const bool symmetric = !window.strided() && inputs == outputs;
-  const int first_tap = symmetric ? taps_ / 2 : 0;
-  if (symmetric) std::iota(cursors.begin(), cursors.end(), 0);
   std::vector<Group> whole(taps_);
-  for (int tap = first_tap; tap < taps_; ++tap) {
-    const int column = tap % window.columns.size;
-    const Key step = window.step_to(tap / window.columns.size, column);
-    const bool follows_last_tap = column > 0 && window.columns.dilation == 1;
-    if (!follows_last_tap) seek(padded, corners, step, cursors.data());
-
+  const int run_length = window.columns.dilation == 1 ? Flags::kBits : 1;
+  for (int tap = symmetric_ ? taps_ / 2 : 0, bit = 0; tap < taps_; ++tap, ++bit) {
+    const int row = tap / window.columns.size, column = tap % window.columns.size;
+    if (symmetric_ && tap == taps_ / 2) {
+      std::iota(cursors.begin(), cursors.end(), 0);
+      std::copy_n(index.runs(), output_count_, runs);
+    } else if (column == 0 || bit == run_length) {
+      index.find(starts, to_corner + window.step_to(row, column), cursors.data(), runs);
+      bit = 0;
+    }
     reserve_pairs(output_count_);
     int32_t *from = inputs_.data() + pair_count_, *to = outputs_.data() + pair_count_;
-    int32_t* cursor = cursors.data();
     int count = 0;
-    for_each_where(
-        output_count_,
-        [=, keys = padded.data(), corner = corners.data()](int64_t i) {
-          const bool exists = keys[cursor[i]] == corner[i] + step;
-          cursor[i] += exists;
-          return exists;
-        },
-        [&](int64_t i) { from[count] = cursor[i] - 1, to[count++] = i; });
-    if (symmetric) whole[taps_ - 1 - tap] = {taps_ - 1 - tap, count, pair_count_, true};
+    flags.for_each_with(bit, [&, cursor = cursors.data()](int64_t i) {
+      from[count] = cursor[i]++;
+      to[count++] = i;
+    });
+    if (symmetric_) whole[taps_ - 1 - tap] = {taps_ - 1 - tap, count, pair_count_, true};
     whole[tap] = {tap, count, pair_count_, false};
     pair_count_ += count;
   }
@@ -201,8 +270,9 @@ void Rulebook::cut_into_blocks(std::vector<Group>& whole) {
   std::rotate(whole.begin(), whole.begin() + taps_ / 2, whole.end());  // into their turns
   for (int64_t first = 0; first < output_count_; first += kBlock) {
     for (Group& rest : whole) {
-      const int32_t* to = pairs(rest).to;
-      const int count = count_below(to, std::min(rest.count, kBlock), first + kBlock);
+      const int64_t end = first + kBlock;
+      const int most = std::min(rest.count, kBlock);
+      const int count = end >= output_count_ ? most : count_below(pairs(rest).to, most, end);
       if (count > 0) groups_.push_back({rest.tap, count, rest.begin, rest.mirrored});
       rest.begin += count;
       rest.count -= count;

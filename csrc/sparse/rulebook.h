@@ -24,12 +24,17 @@ struct Pairs {
   const int32_t* to = nullptr;
 };
 
+// The list 0, 1, 2 and so on, at least `count` long. It lasts until this thread's next call.
+const int32_t* first_rows(int64_t count);
+
 // Gradients and transposed convolutions follow the same pairs from outputs to inputs.
 enum class Direction { kForward, kReverse };
 
 // Taps take their turns from the middle one on. Without a stride every site has that one, so it
 // is never fetched in vain, and it brings a block's rows into cache in order.
-constexpr int64_t turn_of(int64_t tap, int64_t taps) { return (tap + (taps + 1) / 2) % taps; }
+constexpr int64_t turn_of(int64_t tap, int64_t taps) {
+  return tap - taps / 2 + (tap < taps / 2 ? taps : 0);
+}
 
 // Lists only the neighbours that exist, about a third of a track's, grouped by tap so that each
 // group is one matrix product. Rebuilding one reuses its memory.
@@ -52,6 +57,9 @@ class Rulebook {
   void connect_images(const Sites& inputs, int64_t images);
 
   int taps() const { return taps_; }
+  // Inputs and outputs are the same sites. The middle tap then pairs each with itself, and opposite
+  // taps have the same pairs, turned round.
+  bool symmetric() const { return symmetric_; }
   const std::vector<Group>& groups() const { return groups_; }
   std::vector<int32_t> inputs_per_output() const;
 
@@ -75,6 +83,7 @@ class Rulebook {
   void cut_into_blocks(std::vector<Group>& whole);
 
   int taps_ = 0;
+  bool symmetric_ = false;
   int64_t input_count_ = 0, output_count_ = 0, pair_count_ = 0;
   std::vector<Group> groups_;
   std::vector<int32_t> inputs_, outputs_;

@@ -37,7 +37,7 @@ void moments_backward(const Kernels& kernels, ConstMatrix in, const float* mean,
 }
 
 BatchNorm::BatchNorm(int64_t channels, const NormParameters& parameters, float epsilon)
-    : folded_(channels, parameters, epsilon, false),
+    : folded_(channels, parameters, epsilon),
       mean_(parameters.mean, parameters.mean + channels),
       inverse_deviation_(channels) {
   for (int64_t c = 0; c < channels; ++c) {
