@@ -34,7 +34,11 @@ def make_optimizer(
     network: TransformerCVN, settings: Optimizer, bfloat16: bool = False
 ) -> torch.optim.Optimizer:
     """`bfloat16` is for Muon's matrix products, whose result is approximate anyway."""
-    heads = [each.weight for name, each in network.named_children() if name.endswith("_head")]
+    heads = [
+        [*head.parameters()][-2]  # the last matrix
+        for name, head in network.named_children()
+        if name.endswith("_head")
+    ]
     others = [each for each in network.parameters() if all(each is not head for head in heads)]
     groups: list[dict[str, Any]] = [
         {"params": [each for each in others if each.dim() > 1], "bfloat16": bfloat16},
