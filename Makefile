@@ -4,7 +4,7 @@ PYTHON ?= python3
 # What the project is developed against. The package itself accepts a range.
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
-SOURCES := setup.py pyproject.toml $(wildcard csrc/*/*)
+SOURCES := setup.py pyproject.toml $(wildcard csrc/*/* csrc/*/*/*)
 CPP = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
 
 .PHONY: demo test lint format bench gpu-check sanitize
@@ -27,11 +27,11 @@ format: .venv/installed-dev
 	$(BIN)/clang-format -i $(CPP)
 
 bench: .venv/installed-dev
-	$(BIN)/pip install --quiet spconv
-	$(BIN)/python benchmarks/speed.py $(ARGS)
+	$(BIN)/pip install --quiet spconv onnx onnxruntime openvino
+	$(BIN)/python -m benchmarks $(ARGS)
 
 gpu-check: .venv/installed-dev
-	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
+	$(BIN)/python -m benchmarks gpu_check $(ARGS)
 
 # The kernels and the engine under ASan and UBSan, in a copy of the package.
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-wrapv

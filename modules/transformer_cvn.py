@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -11,20 +13,26 @@ import pydantic
 from numpy.typing import NDArray
 
 from tcvn_reco import io
-from tcvn_reco.classes import Classes
-from tcvn_reco.errors import InputError
+from tcvn_reco.errors import InputError, SliceError
 from tcvn_reco.framework import Chunk, Field, InputTag, Parameters, Producer
 from tcvn_reco.framework.file_names import local_path
-from tcvn_reco.framework.plan import stamp_of
-from tcvn_reco.modelfile import DEMO
+from tcvn_reco.framework.module import Module
+from tcvn_reco.framework.products import Tag
+from tcvn_reco.modelfile import DEMO, find_model
+from tcvn_reco.modules.pixel_mapper import PixelMapper
 from tcvn_reco.scoring.classifier import Classifier
-from tcvn_reco.selection import MAX_SCORED_PRONGS, STATUS_DTYPE, Status, select, spread
+from tcvn_reco.scoring.fit import check_fit, misfit
+from tcvn_reco.scoring.outputs import EMBEDDINGS, OutputSpec
+from tcvn_reco.scoring.slices import as_fields, score
+from tcvn_reco.selection import STATUS_DTYPE, Selection, Status, is_scored, select
+from tcvn_reco.stamps import Stamp
 
+_INSTANCES = ("", "prong")
 _OUTCOMES = {
     Status.SCORED: "scored",
     Status.SCORED_WITHOUT_PRONGS: "scored without prongs (the file has no prong maps)",
     Status.NO_MAP: "left out (map missing or blank)",
-    Status.BEYOND_LIMIT: "left out (not among the most energetic)",
+    Status.BEYOND_LIMIT: "left out (past the model's limit)",
     Status.SLICE_NOT_SCORED: "left out (the slice has no map)",
 }
 
@@ -32,19 +40,21 @@ _OUTCOMES = {
 class TransformerCVN(Producer):
     """Scores each slice, and in the instance "prong" each prong, from their pixel maps.
 
-    Fields take their names from the model's classes, as `numuid` and `fine_numu_qe` do. What is
+    Fields take their names from the model's outputs, as `numuid` and `energy` do. What is
     left out holds -5, and `status` says why.
     """
 
     class Config(Parameters):
-        model: str = pydantic.Field(description='A model file, or "demo"')
+        model: str = pydantic.Field(
+            description='A model file, here or along FW_SEARCH_PATH; or "demo"'
+        )
         maps: InputTag = pydantic.Field("pixelmap", description="The PixelMapper")
         precision: Literal["float32", "int8"] = pydantic.Field(
             "float32", description='"float32", or "int8", which is faster and moves scores a little'
         )
         device: str = pydantic.Field("cpu", description='"cpu", "cuda" or "cuda:N"')
-        maxProngs: int = pydantic.Field(
-            MAX_SCORED_PRONGS, ge=0, description="Only this many, the most energetic, are scored"
+        maxProngs: int | None = pydantic.Field(
+            None, ge=0, description="At most this many prongs are scored; @nil is the model's limit"
         )
         embeddings: bool = pydantic.Field(False, description="Also produce the field `embedding`")
 
@@ -62,90 +72,101 @@ class TransformerCVN(Producer):
 
     def setup(self) -> None:
         config = self.config
-        model = DEMO if config.model == "demo" else local_path(config.model, self.context.directory)
-        self._classifier = _load(
-            model, str(stamp_of(model)), self.context.threads, config.precision, config.device
-        )
-        self.files_read.append(model)
+        self._model = DEMO
+        if config.model != "demo":
+            self._model = find_model(config.model, local_path(config.model, self.context.directory))
+        self.files_read.append(self._model)
+        self._stamp = Stamp.of(self._model)
+        # The device is first needed for an input: a production is planned where there may be none.
+        self._classifier = self._load("cpu")
         info = self._classifier.info
-        self.provenance.update(model_sha256=info.sha256, precision=config.precision)
-        if model == DEMO:
+        outputs = [asdict(spec) for spec in info.outputs]
+        self.provenance.update(
+            model_sha256=info.sha256, precision=config.precision, outputs=outputs
+        )
+        if self._model == DEMO:
             self.notes.append("the demo model was trained on a stand-in simulation, not NOvA's")
+
+        self._choice = info.shown_prongs
+        if config.maxProngs is not None:
+            if config.maxProngs and info.saw_prongs is False:
+                raise InputError(
+                    "the model was trained without prongs, so prongs would get false scores and "
+                    "disturb the slice's; remove maxProngs"
+                )
+            self._choice = replace(self._choice, limit=config.maxProngs)
+        self._standard_maps = self._checked = False
 
         embedding = {}
         if config.embeddings:
             blank = self._classifier.predict(np.zeros((1, *info.map_shape)), embeddings=True)
             embedding["embedding"] = Field("float32", np.shape(blank.event_embedding)[-1])
         self.consumes(config.maps, "maps")
-        for instance, classes in (("", info.event), ("prong", info.prong)):
-            scores = dict.fromkeys(_field_names(classes), "float32")
-            self.produces(instance, **scores, status=STATUS_DTYPE, **embedding)
+        for instance in _INSTANCES:
+            fields = {name: "float32" for spec in self._outputs(instance) for name in spec.fields}
+            self.produces(instance, **fields, status=STATUS_DTYPE, **embedding)
+
+    def meet(self, modules: Mapping[str, Module]) -> None:
+        mapper = modules.get(Tag.parse(self.config.maps).label)
+        if isinstance(mapper, PixelMapper):
+            mapper.serve(self.label, self._classifier.info)
+        self._standard_maps = type(mapper) is PixelMapper
 
     def check_input(self, input_: io.Reader) -> None:
-        if input_.has_prong_maps and self.config.maxProngs and self._never_saw_prongs():
-            raise InputError(
-                "the model was trained without labelled prongs, so prongs would get false scores "
-                f"and disturb the slice's; set physics.producers.{self.label}.maxProngs: 0"
-            )
-        if input_.map_shape:
-            input_.require_maps(self._classifier.info.map_shape)
-
-    def _never_saw_prongs(self) -> bool:
-        match self._classifier.info.notes:
-            case {"training": {"class_prior": {"prong": dict(prior)}}}:
-                return not any(prior.values())
-        return False
+        self._classifier = self._load(self.config.device)
+        if self._standard_maps:
+            check_fit(input_, self._classifier.info)
 
     def produce(self, chunk: Chunk) -> None:
-        chosen = select(
-            chunk.get(self.config.maps)["maps"],
-            _prong_energies(chunk),
-            max_prongs=self.config.maxProngs,
-            has_prong_maps=chunk.input.has_prong_maps,
+        chosen = self._select(chunk)
+        tables = score(self._classifier, chosen, self.config.embeddings)
+        statuses = chosen.slice_status, chosen.prong_status
+        for instance, status, embedding in zip(_INSTANCES, statuses, EMBEDDINGS, strict=True):
+            outputs = self._outputs(instance)
+            fields = as_fields(tables, outputs)
+            if self.config.embeddings:
+                fields["embedding"] = tables[embedding.name]
+            chunk.put(instance, **fields, status=status)
+            _count(chunk, status, outputs[0], tables[outputs[0].name])
+
+    def _load(self, device: str) -> Classifier:
+        return _load(self._model, self._stamp, self.context.threads, self.config.precision, device)
+
+    def _outputs(self, instance: str) -> list[OutputSpec]:
+        return [spec for spec in self._classifier.info.outputs if spec.per_prong == bool(instance)]
+
+    def _select(self, chunk: Chunk) -> Selection:
+        batch = chunk.get(self.config.maps)["maps"]
+        if not (self._standard_maps or self._checked) and chunk.input.checks_fit:
+            # Another mapper's maps can be judged only once it has made some.
+            if cause := misfit(batch.slices, self._classifier.info):
+                raise InputError(f'"{self.config.maps}": {cause}')
+            self._checked = bool(batch.slices.sizes.any())
+        ranked = (
+            self._choice.order == "energy" and chunk.records.per_prong("prong_energy") is not None
         )
-        scores = self._classifier.predict(chosen.batch, embeddings=self.config.embeddings)
-        info = self._classifier.info
-        slices = _fields(info.event, scores.event, scores.event_fine, chosen.slices)
-        prongs = _fields(info.prong, scores.prongs_coarse, scores.prongs, chosen.prongs)
-        if self.config.embeddings:
-            slices["embedding"] = spread(scores.event_embedding, chosen.slices)
-            prongs["embedding"] = spread(scores.prong_embeddings, chosen.prongs)
-        chunk.put(**slices, status=chosen.slice_status)
-        chunk.put("prong", **prongs, status=chosen.prong_status)
-        _count(chunk, "slices", chosen.slice_status, info.event, scores.event)
-        _count(chunk, "prongs", chosen.prong_status, info.prong, scores.prongs_coarse)
+        try:
+            return select(
+                batch,
+                chunk.flat("prong_energy") if ranked else None,
+                choice=self._choice,
+                has_prong_maps=chunk.input.has_prong_maps or not self._standard_maps,
+            )
+        except SliceError as error:
+            raise InputError(error.cause) from None  # the framework says which slice
 
 
 @lru_cache(maxsize=4)
-def _load(model: Path, _stamp: str, threads: int, precision: str, device: str) -> Classifier:
+def _load(model: Path, stamp: Stamp, threads: int, precision: str, device: str) -> Classifier:
     """A production's worker makes a job for each file, and should load the model only once."""
+    stamp.verify()
     return Classifier(model, threads, precision, device)
 
 
-def _field_names(classes: Classes) -> list[str]:
-    return [f"{name}id" for name in classes.coarse] + [f"fine_{name}" for name in classes.fine]
-
-
-def _fields(
-    classes: Classes, coarse: NDArray, fine: NDArray, scored: NDArray[np.bool_]
-) -> dict[str, NDArray]:
-    columns = spread(np.hstack([coarse, fine]), scored).T
-    return dict(zip(_field_names(classes), columns, strict=True))
-
-
-def _count(chunk: Chunk, things: str, status: NDArray, classes: Classes, coarse: NDArray) -> None:
+def _count(chunk: Chunk, status: NDArray, spec: OutputSpec, coarse: NDArray) -> None:
     for code in np.flatnonzero(numbers := np.bincount(status)):
-        chunk.count(f"{things} {_OUTCOMES[Status(int(code))]}", numbers[code])
-    best = np.bincount(coarse.argmax(axis=1), minlength=len(classes.coarse))
-    for name, number in zip(classes.coarse, best, strict=True):
-        chunk.count(f"{things} most like {name}", number)
-
-
-def _prong_energies(chunk: Chunk) -> NDArray | None:
-    if chunk.records.per_prong("prong_energy") is None:
-        return None
-    # Just this call's, so that a bad one fails only its own slice.
-    energies = chunk.flat("prong_energy")
-    if not np.isfinite(energies).all():
-        raise InputError(f"a prong's energy is {energies[~np.isfinite(energies)][0]}")
-    return energies
+        chunk.count(f"{spec.per}s {_OUTCOMES[Status(int(code))]}", numbers[code])
+    if spec.classes and spec.trained:
+        best = np.bincount(coarse[is_scored(status)].argmax(axis=1), minlength=coarse.shape[1])
+        for name, number in zip(spec.classes.coarse, best, strict=True):
+            chunk.count(f"{spec.per}s most like {name}", number)

@@ -9,14 +9,15 @@ from tcvn_reco.errors import Error
 
 if TYPE_CHECKING:
     from tcvn_reco.maps import SliceBatch, SparseMaps
-    from tcvn_reco.scoring.classifier import Classifier, Scores
+    from tcvn_reco.scoring.classifier import Classifier
+    from tcvn_reco.scoring.scores import Scores
 
 __version__ = "0.1.0"
 __all__ = ["Classifier", "Error", "Scores", "SliceBatch", "SparseMaps"]
 
 _HOME = {
     "Classifier": "scoring.classifier",
-    "Scores": "scoring.classifier",
+    "Scores": "scoring.scores",
     "SliceBatch": "maps",
     "SparseMaps": "maps",
 }

@@ -5,12 +5,14 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
+from tcvn_reco.detectors import MapRule
 from tcvn_reco.maps import MapShape, SliceBatch
+from tcvn_reco.selection import ProngChoice
 
 _Array = NDArray[Any]
 _Window = tuple[tuple[int, int], tuple[int, int], tuple[int, int]]  # size, stride, dilation
 _Maps = tuple[_Array, _Array, _Array]  # offsets, pixels, values
-_Tables = tuple[_Array, _Array, _Array, _Array, _Array, _Array]  # the first fields of Scores
+_Tables = list[_Array]  # in the order of Declaration.tables
 
 COMPILER: str
 AXIS_BITS: int
@@ -119,13 +121,25 @@ def make_maps(
     hits: Sequence[ArrayLike],
     energy: ArrayLike,
     associations: Sequence[ArrayLike],
+    vertices: Sequence[ArrayLike],
     shape: MapShape,
+    rule: MapRule,
     /,
 ) -> tuple[_Maps, _Maps, _Array]: ...
+def choose(
+    slice_sizes: _Array,
+    prong_sizes: _Array,
+    prong_counts: _Array,
+    energies: ArrayLike | None,
+    choice: ProngChoice,
+    /,
+) -> tuple[_Array, _Array]: ...
 
 class Engine:
     @staticmethod
     def load(model_file: bytes, precision: str, /) -> Engine: ...
+    @property
+    def declaration(self) -> str: ...
     def check(self, batch: SliceBatch, /) -> None: ...
     def predict_dense(self, slices: Sequence[_Array], embeddings: bool, /) -> _Tables: ...
     def predict_sparse(self, batch: SliceBatch, embeddings: bool, /) -> _Tables: ...

@@ -15,6 +15,17 @@ class InputError(Error, ValueError):
     """An argument has the wrong shape, type or values."""
 
 
+class SliceError(InputError):
+    """One slice of those given is impossible. `position` counts from the first of them."""
+
+    def __init__(self, position: int, cause: str) -> None:
+        super().__init__(position, cause)
+        self.position, self.cause = position, cause
+
+    def __str__(self) -> str:
+        return f"slice {self.position}: {self.cause}"
+
+
 class ModelError(Error, ValueError):
     """A model file is missing, damaged or foreign."""
 

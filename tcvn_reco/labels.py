@@ -1,31 +1,56 @@
-"""True classes in a model's lists, and mean per-class recall: one rule for training and reports."""
+"""The truth of a model's outputs, and mean per-class recall: one rule for training and reports."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.classes import NOVA_EVENT, NOVA_PRONG, Classes
-from tcvn_reco.io import NO_CLASS, Chunk, Labels, ReadError
+from tcvn_reco.classes import NO_CLASS, NOVA_PRONG, Classes, Labels
+from tcvn_reco.detectors.truth import TRUE_EVENT, event_truth, prong_truth
+from tcvn_reco.io import Chunk
+from tcvn_reco.scoring.outputs import OutputSpec
+
+
+def truth_of(chunk: Chunk, spec: OutputSpec) -> Labels | NDArray[np.float64]:
+    """An output's truth, for every slice or prong: `classes_of` it, or `numbers_of` it."""
+    return classes_of(chunk, spec) if spec.classes else numbers_of(chunk, spec)
+
+
+def classes_of(chunk: Chunk, spec: OutputSpec) -> Labels:
+    """From the output's own `truth`, or else from the file's standard truth, matched by name."""
+    classes = spec.classes
+    assert classes is not None
+    if spec.truth:
+        codes = _column(chunk, spec, spec.truth)
+        known = np.isin(codes, np.arange(len(classes.fine)))
+        labels = Labels.from_fine(np.where(known, codes, NO_CLASS).astype(np.int64), classes)
+    elif spec.per_prong:
+        labels = prong_truth(chunk).renamed(NOVA_PRONG, classes)
+    else:
+        # DUNE's last class has the code that NOvA gives to cosmic rays.
+        as_other = "cosmic" not in classes.fine and "nc" in classes.fine
+        names = {"cosmic": "other"} if as_other else {}
+        labels = event_truth(chunk).renamed(TRUE_EVENT, classes, names)
+    applies = _applies(chunk, spec)
+    return Labels(*(np.where(applies, each, NO_CLASS) for each in (labels.fine, labels.coarse)))
+
+
+def numbers_of(chunk: Chunk, spec: OutputSpec) -> NDArray[np.float64]:
+    """NaN where the output does not apply, or has no value that its scale can hold."""
+    assert spec.number is not None
+    if not spec.truth:
+        return np.full(chunk.prong_counts.sum() if spec.per_prong else len(chunk), np.nan)
+    values = _column(chunk, spec, spec.truth)
+    usable = np.isfinite(values) & ((values > 0) | (not spec.number.logarithmic))
+    return np.where(usable & _applies(chunk, spec), values, np.nan)
 
 
 def event_labels(chunk: Chunk, classes: Classes, column: str | None = None) -> Labels:
-    """From the file's truth, matched by name, or from a column of positions in `classes.fine`."""
-    if column:
-        return _from_column(chunk, column, len(chunk), classes)
-    # DUNE's last class has the code that NOvA gives to cosmic rays.
-    renamed = {"cosmic": "other"} if "cosmic" not in classes.fine and "nc" in classes.fine else {}
-    return _by_name(chunk.truth.event, NOVA_EVENT, classes, renamed)
+    return classes_of(chunk, OutputSpec("event", "slice", classes, truth=column))
 
 
 def prong_labels(chunk: Chunk, classes: Classes, column: str | None = None) -> Labels:
-    """Like `event_labels`, for all prongs."""
-    if column:
-        chunk.per_prong(column)
-        return _from_column(chunk, column, int(chunk.prong_counts.sum()), classes)
-    return _by_name(chunk.truth.prongs, NOVA_PRONG, classes, {})
+    return classes_of(chunk, OutputSpec("prong", "prong", classes, truth=column))
 
 
 def recall_counts(
@@ -47,24 +72,11 @@ def mean_recall(counts: NDArray) -> float:
     return float((right / entries).mean()) if len(entries) else float("nan")
 
 
-def _by_name(labels: Labels, source: Classes, target: Classes, renamed: dict[str, str]) -> Labels:
-    """A label whose names the target lacks has no class there."""
-
-    def positions(names: Sequence[str], among: Sequence[str]) -> NDArray[np.int64]:
-        names = [renamed.get(name, name) for name in names]
-        found = [among.index(name) if name in among else NO_CLASS for name in names]
-        return np.array([*found, NO_CLASS])  # the last is what NO_CLASS indexes
-
-    fine = positions(source.fine, target.fine)[labels.fine]
-    fine = np.where(fine == NO_CLASS, positions(source.coarse, target.fine)[labels.coarse], fine)
-    implied = Labels.from_fine(fine, target).coarse
-    coarse = positions(source.coarse, target.coarse)[labels.coarse]
-    return Labels(fine, np.where(implied == NO_CLASS, coarse, implied))
+def _applies(chunk: Chunk, spec: OutputSpec) -> NDArray[np.bool_] | bool:
+    return np.nan_to_num(_column(chunk, spec, spec.where)) != 0 if spec.where else True
 
 
-def _from_column(chunk: Chunk, name: str, count: int, classes: Classes) -> Labels:
-    codes = np.asarray(chunk.flat(name))
-    if codes.shape != (count,) or codes.dtype.kind not in "biuf":
-        raise ReadError(f"{chunk.reader.path}: the label {name} must be one number each")
-    known = np.isin(codes, np.arange(len(classes.fine)))
-    return Labels.from_fine(np.where(known, codes.astype(float), NO_CLASS).astype(int), classes)
+def _column(chunk: Chunk, spec: OutputSpec, text: str) -> NDArray[np.float64]:
+    chunk.reader.require(text)
+    values = chunk.per_prong(text) if spec.per_prong else chunk.per_slice(text)
+    return np.asarray(values, np.float64)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tcvn_reco import _core
 from tcvn_reco.errors import InputError
+from tcvn_reco.values import items_of, offsets_of
 
 MapShape = tuple[int, int, int]
 """Views, rows (along the beam) and columns."""
@@ -52,18 +53,6 @@ def as_shape(shape: Sequence[int]) -> MapShape:
     if min(views, rows, columns) < 1 or views * rows * columns > MAX_PIXELS:
         raise InputError(f"a map has 1-{MAX_PIXELS} pixels, got the shape {shape}")
     return views, rows, columns
-
-
-def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
-    """Where each run of `counts` items starts, followed by the total."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
-
-
-def items_of(offsets: NDArray[np.int64], runs: NDArray[np.integer]) -> NDArray[np.int64]:
-    """The positions of all items in the given runs, run after run."""
-    counts = offsets[runs + 1] - offsets[runs]
-    packed = offsets_of(counts)
-    return np.repeat(offsets[runs] - packed[:-1], counts) + np.arange(packed[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +112,6 @@ class SparseMaps:
         if len(outside):
             row = outside[0]
             raise InputError(f"coordinate {row} is {where[row].tolist()}, outside {limits}")
-        if (amounts < 0).any():  # a sum could hide it
-            raise InputError(f"value {np.argmax(amounts < 0)} is negative")
         area = math.prod(shape)
         flat = np.ravel_multi_index(tuple(where.T), limits)
         keys, inverse = np.unique(flat, return_inverse=True)

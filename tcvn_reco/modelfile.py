@@ -7,7 +7,7 @@ import json
 import os
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from tcvn_reco import __version__, _core
 from tcvn_reco.classes import Classes
 from tcvn_reco.errors import ModelError
-from tcvn_reco.maps import MapShape, as_shape
+from tcvn_reco.scoring.declaration import Declaration
 
 ModelSource = str | os.PathLike[str]
 """A path, or "demo" for the shipped model."""
@@ -35,17 +35,35 @@ _ZIP = b"PK\3\4"  # how torch's own files begin
 
 
 @dataclass(frozen=True)
-class ModelInfo:
+class ModelInfo(Declaration):
+    """A model file's `Declaration`, and what else it says of itself.
+
+    Attributes:
+        path: The file.
+        sha256: The hash of its bytes.
+        format_version: The version that it was written in.
+        parameters: The number of trained parameters.
+        config: The network's other settings, from which the module is rebuilt.
+        notes: The model's notes: any JSON object.
+    """
+
+    _: KW_ONLY
     path: Path
     sha256: str
     format_version: int
-    map_shape: MapShape
-    max_pixel: float | None
-    event: Classes
-    prong: Classes
     parameters: int
     config: dict[str, Any]
     notes: dict[str, Any]
+
+    @property
+    def event(self) -> Classes:
+        """The event's classes."""
+        return self.event_classes
+
+    @property
+    def prong(self) -> Classes:
+        """The prongs' classes."""
+        return self.prong_classes
 
 
 @dataclass(frozen=True)
@@ -64,12 +82,32 @@ class ModelFile:
         try:
             _check_kind(path)
             # Read once: training may replace the file at any moment.
-            contents = path.read_bytes()
-            engine = _core.Engine.load(contents, str(precision))
-            info, network = _describe(path, contents)
+            return cls.from_bytes(path.read_bytes(), precision, path)
         except (ModelError, OSError) as error:
             raise ModelError(f"{path}: {error}") from None
-        return cls(info, engine, network, contents)
+
+    @classmethod
+    def from_bytes(
+        cls, contents: bytes, precision: str = "float32", path: Path = Path()
+    ) -> ModelFile:
+        engine = _core.Engine.load(contents, str(precision))
+        # The engine has checked what it uses, and migrated an older declaration.
+        try:
+            header = json.loads(contents[8 : 8 + int.from_bytes(contents[:8], "little")])
+            description = json.loads(header["__metadata__"][_KEY])
+            kinds = {"format_version": int, "parameters": int, "config": dict, "notes": dict}
+            for name, kind in kinds.items():
+                if not isinstance(description.get(name), kind):
+                    raise TypeError(f"expected {kind.__name__} for '{name}'")
+            info = ModelInfo(
+                **json.loads(engine.declaration),
+                **{name: description[name] for name in kinds},
+                path=path.absolute(),
+                sha256=hashlib.sha256(contents).hexdigest(),
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise ModelError(f"its description is invalid: {error}") from None
+        return cls(info, engine, description["network"], contents)
 
     def tensors(self) -> dict[str, NDArray[np.float32]]:
         tensors = safetensors.numpy.load(self.contents)
@@ -81,6 +119,13 @@ def read_info(model: ModelSource) -> ModelInfo:
     return ModelFile.read(model).info
 
 
+def find_model(name: str, here: Path) -> Path:
+    """`here` if it exists, or else the first file `name` along FW_SEARCH_PATH, as in art."""
+    folders = filter(None, os.environ.get("FW_SEARCH_PATH", "").split(os.pathsep))
+    candidates = (here, *(Path(folder, name) for folder in folders))
+    return next((path for path in candidates if path.exists()), here)
+
+
 def is_model_file(model: ModelSource) -> bool:
     """Whether it claims to be one; it may still be damaged."""
     path = _path_of(model)
@@ -90,8 +135,10 @@ def is_model_file(model: ModelSource) -> bool:
         return f'"__metadata__":{{"{_KEY}"'.encode() in file.read(64)
 
 
-def serialise(description: Mapping[str, Any], tensors: Mapping[str, NDArray[np.float32]]) -> bytes:
-    """The bytes of a model file. It refuses a model that `ModelFile.read` would."""
+def serialise(
+    description: Mapping[str, Any], tensors: Mapping[str, NDArray[np.float32]]
+) -> ModelFile:
+    """A model file, in memory. It refuses a model that `ModelFile.read` would."""
     versions = {"format_version": _core.MODEL_FORMAT_VERSION, "written_by": __version__}
     encoder = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain)
     try:
@@ -103,10 +150,7 @@ def serialise(description: Mapping[str, Any], tensors: Mapping[str, NDArray[np.f
     for tensor in packed.values():
         checksum = zlib.crc32(tensor.data, checksum)
     stored = {**packed, _CHECKSUM: np.array([checksum], np.uint32).view(np.int32)}
-    contents = safetensors.numpy.save(stored, {_KEY: text})
-    _core.Engine.load(contents, "float32")
-    _describe(Path(), contents)
-    return contents
+    return ModelFile.from_bytes(safetensors.numpy.save(stored, {_KEY: text}))
 
 
 def _path_of(model: ModelSource) -> Path:
@@ -137,31 +181,6 @@ def _check_kind(path: Path) -> None:
                 raise ModelError("not a tcvn-reco model file: it holds other tensors")
     except safetensors.SafetensorError:
         raise ModelError("not a tcvn-reco model file: it is not in safetensors format") from None
-
-
-def _describe(path: Path, contents: bytes) -> tuple[ModelInfo, dict[str, Any]]:
-    """The engine has checked what it uses; the rest of the description is checked here."""
-    try:
-        header = json.loads(contents[8 : 8 + int.from_bytes(contents[:8], "little")])
-        description = json.loads(header["__metadata__"][_KEY])
-        for name, kind in (("parameters", int), ("config", dict), ("notes", dict)):
-            if not isinstance(description.get(name), kind):
-                raise TypeError(f"expected {kind.__name__} for '{name}'")
-        info = ModelInfo(
-            path=path.absolute(),
-            sha256=hashlib.sha256(contents).hexdigest(),
-            format_version=description["format_version"],
-            map_shape=as_shape(description["map_shape"]),
-            max_pixel=description["max_pixel"],
-            event=Classes(**description["event_classes"]),
-            prong=Classes(**description["prong_classes"]),
-            parameters=description["parameters"],
-            config=description["config"],
-            notes=description["notes"],
-        )
-        return info, description["network"]
-    except (KeyError, TypeError, ValueError) as error:
-        raise ModelError(f"its description is invalid: {error}") from None
 
 
 def _plain(value: Any) -> Any:

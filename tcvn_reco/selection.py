@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.maps import SliceBatch, offsets_of
+from tcvn_reco import _core
+from tcvn_reco.maps import SliceBatch
+from tcvn_reco.settings import Settings, flag, number, one_of, setting
 
 NOT_FILLED = -5
 """NOvA's value for a field that holds no result."""
@@ -22,12 +25,31 @@ class Status(IntEnum):
 
     SCORED = 0
     NO_MAP = 1  # its map is missing or blank
-    BEYOND_LIMIT = 2  # a prong that is not among the most energetic
+    BEYOND_LIMIT = 2  # a prong past the model's limit
     SLICE_NOT_SCORED = 3  # a prong whose slice has no map
     SCORED_WITHOUT_PRONGS = 4  # a slice from a file that holds no prong maps
     REJECTED = 5  # by a filter, or skipped after an error
     NOT_READ = 6  # outside the entries that the job read
     OTHER_VERTEX = 7  # a prong of a vertex other than the slice's first
+
+
+@dataclass(frozen=True)
+class ProngChoice(Settings):
+    """Which of a slice's prongs a model is shown.
+
+    Attributes:
+        limit: At most this many.
+        order: Those with the most "energy", or the first in "stored" order. Ties, and prongs
+            without energies, go by stored order.
+        blanks: Whether a prong whose map is blank is shown too.
+        alone: Whether the network sees each prong with only its slice beside it, and each slice
+            with no prong: a baseline that shows what context adds.
+    """
+
+    limit: int = setting(number(int, 0, 2**31 - 1), MAX_SCORED_PRONGS)
+    order: Literal["energy", "stored"] = setting(one_of("energy", "stored"), "energy")
+    blanks: bool = setting(flag, False)
+    alone: bool = setting(flag, False)
 
 
 def is_scored(status: NDArray[np.integer]) -> NDArray[np.bool_]:
@@ -64,29 +86,35 @@ def select(
     batch: SliceBatch,
     energies: NDArray[np.floating] | None = None,
     *,
-    max_prongs: int = MAX_SCORED_PRONGS,
+    choice: ProngChoice | None = None,
+    max_prongs: int | None = None,
     has_prong_maps: bool = True,
 ) -> Selection:
-    """Leave out blank maps, then keep each slice's most energetic prongs, in stored order.
+    """Leave out slices whose map is blank, and choose the prongs of the others.
 
-    Ties, and all prongs if `energies` is None, are ranked by stored order.
+    Args:
+        batch: A map for every slice and prong.
+        energies: One for each prong, flat.
+        choice: A model's `info.shown_prongs`. The default keeps the ten most energetic prongs
+            that are not blank.
+        max_prongs: Replaces the limit of `choice`.
+        has_prong_maps: False if the prongs' maps are blank only because the file has none.
+
+    Returns:
+        The maps to score, in stored order, and the statuses.
     """
-    filled = batch.slices.sizes > 0
-    scored = Status.SCORED if has_prong_maps else Status.SCORED_WITHOUT_PRONGS
-    slice_status = np.where(filled, scored, Status.NO_MAP).astype(STATUS_DTYPE)
-
-    owners = batch.prong_owners
-    prong_status = np.full(len(owners), Status.SCORED, STATUS_DTYPE)
-    prong_status[~filled[owners]] = Status.SLICE_NOT_SCORED
-    prong_status[batch.prongs.sizes == 0] = Status.NO_MAP
-
-    ranked = np.flatnonzero(prong_status == Status.SCORED)
-    if energies is not None:
-        ranked = ranked[np.lexsort((-energies[ranked].astype(np.float64), owners[ranked]))]
-    firsts = offsets_of(np.bincount(owners[ranked], minlength=len(batch)))
-    ranks = np.arange(len(ranked)) - firsts[owners[ranked]]
-    prong_status[ranked[ranks >= max_prongs]] = Status.BEYOND_LIMIT
-
+    choice = choice or ProngChoice()
+    choice = replace(
+        choice,
+        limit=choice.limit if max_prongs is None else max_prongs,
+        blanks=choice.blanks and has_prong_maps,
+    )
+    slice_status, prong_status = _core.choose(
+        batch.slices.sizes, batch.prongs.sizes, batch.prong_counts, energies, choice
+    )
+    filled = slice_status == Status.SCORED
+    if not has_prong_maps:
+        slice_status[filled] = Status.SCORED_WITHOUT_PRONGS
     if prong_status.any():
         batch = batch.keep_prongs(prong_status == Status.SCORED)
     return Selection(batch if filled.all() else batch.take(filled), slice_status, prong_status)

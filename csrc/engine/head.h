@@ -1,30 +1,34 @@
-// From encoded tokens to class probabilities.
+// From encoded tokens to one output's tables.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "engine/loader.h"
+#include "tcvn/outputs.h"
 
 namespace tcvn {
 
 class Head {
  public:
-  // Some rows of the result tables.
-  struct Output {
-    Matrix fine;
-    Matrix coarse;
-  };
+  // In the order of `OutputSpec::tables`.
+  using Tables = std::array<Matrix, 2>;
 
-  Head(const Json& classes, const Json& operators, int64_t width, Loader& loader);
+  Head(const Json& output, const Json& operators, int64_t width, Loader& loader);
 
-  const ClassNames& names() const { return names_; }
-  void run(ConstMatrix tokens, Output output, Workspace& workspace) const;
+  const OutputSpec& spec() const { return spec_; }
+  std::array<int64_t, 2> table_widths() const;
+  void run(ConstMatrix tokens, const Tables& tables, Workspace& workspace) const;
 
  private:
-  void reduce(const float* logits, float* coarse) const;
+  void read_classes(const Json& classes);
+  void to_probabilities(const float* logits, float* coarse, float* fine) const;
+  void to_number(const float* raw, float* value, float* error) const;
 
-  ClassNames names_;
+  OutputSpec spec_;
   std::vector<int> coarse_of_;  // -1 for none
+  bool logarithmic_ = false;
+  double centre_ = 0, spread_ = 1;
   Chain chain_;
 };
 

@@ -48,6 +48,8 @@ class JsonParser {
     require<ModelError>(depth <= Json::kMaxDepth, "JSON nested deeper than ", Json::kMaxDepth);
     require<ModelError>(++values_ <= Json::kMaxValues, "JSON with more than ", Json::kMaxValues,
                         " values");
+    skip_blanks();
+    const size_t start = at_;
     Json json;
     if (accept("{")) {
       json.kind_ = Json::Kind::kObject;
@@ -71,6 +73,7 @@ class JsonParser {
       json.kind_ = Json::Kind::kNumber;
       json.number_ = number();
     }
+    json.source_ = text_.substr(start, at_ - start);
     return json;
   }
 

@@ -14,8 +14,13 @@ class Json {
   // A parsed value takes up to fifty times the memory of its text.
   static constexpr int kMaxValues = 500'000;
 
+  // `text` must outlive the result.
   static Json parse(std::string_view text);
 
+  std::string_view source() const { return source_; }
+  bool is_number() const { return kind_ == Kind::kNumber; }
+  bool is_string() const { return kind_ == Kind::kString; }
+  bool is_object() const { return kind_ == Kind::kObject; }
   bool is_null() const { return kind_ == Kind::kNull; }
   bool boolean() const { return expect(Kind::kBoolean, "true or false").number_ != 0; }
   double number() const { return expect(Kind::kNumber, "a number").number_; }
@@ -39,6 +44,7 @@ class Json {
 
   Kind kind_ = Kind::kNull;
   double number_ = 0;
+  std::string_view source_;
   std::string key_, string_;
   std::vector<Json> items_;
 };

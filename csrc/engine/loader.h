@@ -8,7 +8,6 @@
 
 #include "engine/model_file.h"
 #include "engine/step.h"
-#include "tcvn/classifier.h"  // only for ClassNames in head.h
 #include "tcvn/precision.h"
 
 namespace tcvn {

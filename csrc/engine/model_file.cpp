@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "engine/migration.h"
 #include "tcvn/error.h"
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors data is little-endian");
@@ -69,10 +70,11 @@ ModelFile::ModelFile(std::string_view bytes) {
   const Json* text = metadata && !metadata->is_null() ? metadata->find("tcvn_reco") : nullptr;
   require<ModelError>(text, "not a tcvn-reco model file: it holds some other program's tensors");
 
-  description_ = parse(text->string(), "description");
+  description_text_ = text->string();
+  description_ = parse(description_text_, "description");
   const int64_t version = description_["format_version"].integer(1, INT32_MAX);
   require<ModelError>(version <= kModelFormatVersion, "the file has format version ", version,
-                      ", and this release reads up to ", kModelFormatVersion,
+                      ", and this tcvn-reco reads up to version ", kModelFormatVersion,
                       "; upgrade tcvn-reco");
   bytes.remove_prefix(header_bytes);
   size_t claimed = 0;
@@ -82,7 +84,10 @@ ModelFile::ModelFile(std::string_view bytes) {
   }
   require<ModelError>(claimed == bytes.size(), "the file is damaged: its tensors take ", claimed,
                       " bytes, but it holds ", bytes.size());
-  verify_checksum(text->string());
+  verify_checksum(description_text_);
+  declaration_text_ = version == 1 ? declaration_of_version_1(description_)
+                                   : std::string(description_["declaration"].source());
+  declaration_ = parse(declaration_text_, "declaration");
 }
 
 ModelFile::Entry ModelFile::read_entry(const Json& entry, std::string_view data) {

@@ -11,7 +11,7 @@
 
 namespace tcvn {
 
-constexpr int kModelFormatVersion = 1;
+constexpr int kModelFormatVersion = 2;
 
 class ModelFile {
  public:
@@ -22,8 +22,11 @@ class ModelFile {
 
   // Checks the structure, version and checksum. `bytes` must outlive this object.
   explicit ModelFile(std::string_view bytes);
+  ModelFile(const ModelFile&) = delete;
 
   const Json& description() const { return description_; }
+  // In the present format, whichever the file has.
+  const Json& declaration() const { return declaration_; }
 
   // Each tensor can be taken once, so a small file cannot describe a huge network.
   Tensor take(const Json& name);
@@ -38,7 +41,8 @@ class ModelFile {
   static Entry read_entry(const Json& entry, std::string_view data);
   void verify_checksum(std::string_view description);
 
-  Json description_;
+  std::string description_text_, declaration_text_;
+  Json description_, declaration_;
   std::map<std::string, Entry> entries_;
 };
 

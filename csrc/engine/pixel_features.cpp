@@ -18,15 +18,18 @@ struct Pixel {
 
 }  // namespace
 
-PixelFeatures::PixelFeatures(const Json& description) {
-  const auto& extents = description["map_shape"].items(3);
+PixelFeatures::PixelFeatures(const Json& declaration, const Json& options) {
+  const auto& extents = declaration["map_shape"].items(3);
   shape_.views = extents[0].integer(1, kMaxViews);
   shape_.rows = extents[1].integer(1, kMaxExtent);
   shape_.columns = extents[2].integer(1, kMaxExtent);
   require<ModelError>(shape_.pixels() <= INT32_MAX, "the map shape is too large");
-  if (const Json& cap = description["max_pixel"]; !cap.is_null()) max_pixel_ = cap.positive();
+  if (const Json& cap = declaration["max_pixel"]; !cap.is_null()) {
+    min_pixel_ = 0;
+    max_pixel_ = cap.positive();
+  }
 
-  const Json& options = description["network"]["pixels"];
+  if (const Json* unit = options.find("unit")) unit_ = unit->positive();
   split_views_ = options["split_views"].boolean();
   logarithm_ = options["logarithm"].boolean();
   position_ = options["position"].boolean();
@@ -48,11 +51,11 @@ void PixelFeatures::check(const SparseMaps& maps, const char* kind) const {
       require(pixel > previous && pixel < area, kind, " map ", map, ": pixel ", pixel,
               " is repeated, out of order or outside the map's ", area, " pixels");
       const float value = maps.values[i];
-      if (value >= 0 && value <= max_pixel_) continue;
+      if (value >= min_pixel_ && value <= max_pixel_) continue;
       fail(kind, " map ", map, " holds ", std::isnan(value) ? NAN : value, " at view ",
            pixel / shape_.columns / shape_.rows, ", row ", pixel / shape_.columns % shape_.rows,
-           ", column ", pixel % shape_.columns, "; this model takes pixel values from 0 to ",
-           max_pixel_);
+           ", column ", pixel % shape_.columns, "; this model takes pixel values from ", min_pixel_,
+           " to ", max_pixel_);
     }
   }
 }
@@ -69,8 +72,8 @@ ConstMatrix PixelFeatures::compute(const SparseMaps& maps, int64_t first, int64_
   for (int64_t map = first; map < end; ++map) {
     pixels.clear();
     for (int64_t i = maps.offsets[map]; i < maps.offsets[map + 1]; ++i) {
-      const float value = maps.values[i];
-      if (value == 0) continue;  // as in a dense map, zero means no hit
+      if (maps.values[i] <= 0) continue;  // no hit
+      const float value = maps.values[i] / unit_;
       const int line = maps.pixels[i] / shape_.columns, view = line / shape_.rows;
       const Key site = make_key((map - first) * images + (split_views_ ? view : 0),
                                 line % shape_.rows, maps.pixels[i] % shape_.columns);

@@ -12,7 +12,7 @@ namespace tcvn {
 
 class PixelFeatures {
  public:
-  explicit PixelFeatures(const Json& description);
+  PixelFeatures(const Json& declaration, const Json& options);
 
   const MapShape& shape() const { return shape_; }
   int images_per_map() const { return split_views_ ? shape_.views : 1; }
@@ -29,10 +29,13 @@ class PixelFeatures {
   int64_t value_channels() const { return split_views_ ? 1 : shape_.views; }
 
   MapShape shape_;
+  // With no cap a pixel is a sum of charges, which noise can make negative.
+  float min_pixel_ = std::numeric_limits<float>::lowest();
   float max_pixel_ = std::numeric_limits<float>::max();
   bool split_views_;
   bool logarithm_;
   bool position_;
+  float unit_ = 1;
   float scale_;
 };
 

@@ -1,4 +1,7 @@
-// The pixel mapper and the classifier.
+// The pixel mapper, the choice of prongs, and the classifier.
+#include <optional>
+#include <variant>
+
 #include "engine/model_file.h"
 #include "python/arrays.h"
 #include "tcvn/classifier.h"
@@ -19,13 +22,18 @@ SparseMaps from_python(const py::handle& maps) {
           to_vector<float>(maps.attr("values"), "values")};
 }
 
-py::tuple to_python(const Scores& scores) {
-  const auto array = [](const Table& table) {
-    return py::array_t<float>({table.rows, table.columns}, table.values.data());
+// In the order of `Declaration.tables`.
+py::list to_python(const Scores& scores, const std::vector<OutputSpec>& outputs) {
+  py::list arrays;
+  const auto append = [&](const Table& table) {
+    arrays.append(py::array_t<float>({table.rows, table.columns}, table.values.data()));
   };
-  return py::make_tuple(array(scores.event), array(scores.event_fine), array(scores.prongs),
-                        array(scores.prongs_coarse), array(scores.event_embedding),
-                        array(scores.prong_embeddings));
+  for (const OutputSpec& output : outputs) {
+    for (const std::string& name : output.tables()) append(scores.outputs.at(name));
+  }
+  append(scores.event_embedding);
+  append(scores.prong_embeddings);
+  return arrays;
 }
 
 // Calls visit(values) with the array as bytes if that is what it holds, and otherwise as floats.
@@ -43,17 +51,17 @@ py::tuple sparsify(const py::array& dense) {
   return to_python(maps);
 }
 
-py::tuple predict(const Classifier& classifier, const SliceBatch& batch, bool embeddings) {
+py::list predict(const Classifier& classifier, const SliceBatch& batch, bool embeddings) {
   Scores scores;
   {
     const py::gil_scoped_release unlocked;
     scores = classifier.predict(batch, embeddings);
   }
-  return to_python(scores);
+  return to_python(scores, classifier.outputs());
 }
 
-py::tuple predict_dense(const Classifier& classifier, const std::vector<py::array>& slices,
-                        bool embeddings) {
+py::list predict_dense(const Classifier& classifier, const std::vector<py::array>& slices,
+                       bool embeddings) {
   const MapShape& shape = classifier.map_shape();
   SliceBatch batch;
   for (const py::array& maps : slices) {
@@ -72,7 +80,7 @@ SliceBatch to_batch(const py::object& batch) {
           to_vector<int64_t>(batch.attr("prong_counts"), "prong_counts")};
 }
 
-py::tuple predict_sparse(const Classifier& classifier, const py::object& batch, bool embeddings) {
+py::list predict_sparse(const Classifier& classifier, const py::object& batch, bool embeddings) {
   return predict(classifier, to_batch(batch), embeddings);
 }
 
@@ -89,9 +97,44 @@ struct Runs {
   }
 };
 
+// Calls visit(i) for each slice, without the GIL. A fault becomes a SliceError at that position.
+template <class Visit>
+void for_each_slice(int64_t slices, Visit visit) {
+  int64_t i = 0;
+  try {
+    const py::gil_scoped_release unlocked;
+    for (; i < slices; ++i) visit(i);
+  } catch (const InputError& error) {
+    const py::object type = py::module_::import("tcvn_reco.errors").attr("SliceError");
+    py::set_error(type, type(i, error.what()));
+    throw py::error_already_set();
+  }
+}
+
+std::variant<NovaRule, DuneRule> to_rule(const py::object& rule) {
+  if (rule.attr("name").cast<std::string>() == "nova") {
+    return NovaRule{rule.attr("energy_per_count").cast<double>()};
+  }
+  const auto integer = [&](const char* name) { return rule.attr(name).cast<int64_t>(); };
+  return DuneRule{integer("wires_per_pixel"), integer("ticks_per_pixel"),
+                  to_vector<int64_t>(rule.attr("wires_before"), "wires_before"),
+                  integer("ticks_before")};
+}
+
+void write(const MapWindow& window, int32_t*& row) {
+  *row++ = window.first_plane;
+  for (const int32_t cell : window.first_cell) *row++ = cell;
+}
+
+void write(const std::vector<WirePoint>& window, int32_t*& row) {
+  for (const WirePoint& first : window) *row++ = first.wire;
+  for (const WirePoint& first : window) *row++ = first.tick;
+}
+
 py::tuple make_maps(const std::array<Integers, 3>& counts, const std::array<Integers, 3>& hits,
                     const Packed<float>& energies, const std::array<Integers, 2>& associations,
-                    const std::array<int, 3>& extents) {
+                    const std::array<Integers, 2>& vertices, const std::array<int, 3>& extents,
+                    const py::object& map_rule) {
   const int64_t slices = counts[0].size();
   Runs hit_runs{"hits", energies.size()}, association_runs{"associations", associations[0].size()};
   const int64_t* hit_counts = vector_data(counts[0], "hit_counts", slices);
@@ -103,29 +146,54 @@ py::tuple make_maps(const std::array<Integers, 3>& counts, const std::array<Inte
   const float* energy = vector_data(energies, "energy", hit_runs.left);
   const int64_t* prong = vector_data(associations[0], "assn_prong", association_runs.left);
   const int64_t* hit = vector_data(associations[1], "assn_hit", association_runs.left);
+  const auto rule = to_rule(map_rule);
+  const MapShape shape{extents[0], extents[1], extents[2]};
+  const int64_t vertex_views = std::holds_alternative<DuneRule>(rule) ? shape.views : 0;
+  const int64_t* wire = vector_data(vertices[0], "vertex_wire", slices * vertex_views);
+  const int64_t* tick = vector_data(vertices[1], "vertex_tick", slices * vertex_views);
 
-  py::array_t<int32_t> windows({slices, int64_t{3}});
+  py::array_t<int32_t> windows({slices, vertex_views ? 2 * vertex_views : 3});
   int32_t* window_row = windows.mutable_data();
   SliceBatch batch;
-  {
-    const py::gil_scoped_release unlocked;
-    Slice slice;
-    for (int64_t i = 0; i < slices; ++i) try {
-        slice.hits.resize(hit_runs.take(hit_counts[i]));
-        slice.associations.resize(association_runs.take(association_counts[i]));
-        slice.prong_count = prong_counts[i];
-        for (Hit& next : slice.hits) next = {*plane++, *cell++, *view++, *energy++};
-        for (Association& next : slice.associations) next = {*prong++, *hit++};
-        const MapWindow window = append_maps(slice, {extents[0], extents[1], extents[2]}, batch);
-        *window_row++ = window.first_plane;
-        window_row = std::copy(window.first_cell.begin(), window.first_cell.end(), window_row);
-      } catch (const InputError& error) {
-        fail("slice ", i, ": ", error.what());
-      }
-  }
+  Slice slice;
+  slice.vertex.resize(vertex_views);
+  for_each_slice(slices, [&](int64_t i) {
+    slice.hits.resize(hit_runs.take(hit_counts[i]));
+    slice.associations.resize(association_runs.take(association_counts[i]));
+    slice.prong_count = prong_counts[i];
+    for (Hit& next : slice.hits) next = {*plane++, *cell++, *view++, *energy++};
+    for (Association& next : slice.associations) next = {*prong++, *hit++};
+    for (WirePoint& next : slice.vertex) next = {*wire++, *tick++};
+    std::visit([&](auto& one) { write(append_maps(slice, shape, batch, one), window_row); }, rule);
+  });
   require(hit_runs.left == 0 && association_runs.left == 0, "the counts leave ", hit_runs.left,
           " hits and ", association_runs.left, " associations over");
   return py::make_tuple(to_python(batch.slices), to_python(batch.prongs), windows);
+}
+
+py::tuple choose_all(const Integers& slice_sizes, const Integers& prong_sizes,
+                     const Integers& prong_counts, const std::optional<Packed<double>>& energies,
+                     const py::object& settings) {
+  const ProngChoice choice{settings.attr("limit").cast<int64_t>(),
+                           settings.attr("order").cast<std::string>() == "energy",
+                           settings.attr("blanks").cast<bool>()};
+  const int64_t slices = slice_sizes.size();
+  Runs prong_runs{"prongs", prong_sizes.size()};
+  const int64_t *filled = slice_sizes.data(), *size = prong_sizes.data();
+  const int64_t* counts = vector_data(prong_counts, "prong_counts", slices);
+  const double* energy = energies ? vector_data(*energies, "energies", prong_runs.left) : nullptr;
+
+  std::vector<Status> slice_status, prong_status;
+  std::vector<ProngSummary> prongs;
+  for_each_slice(slices, [&](int64_t i) {
+    prongs.resize(prong_runs.take(counts[i]));
+    for (ProngSummary& next : prongs) next = {*size++ == 0, energy ? *energy++ : 0};
+    slice_status.push_back(choose(filled[i] == 0, prongs, choice, prong_status));
+  });
+  const auto codes = [](const std::vector<Status>& status) {
+    return py::array_t<int32_t>(status.size(), reinterpret_cast<const int32_t*>(status.data()));
+  };
+  return py::make_tuple(codes(slice_status), codes(prong_status));
 }
 
 }  // namespace
@@ -134,6 +202,7 @@ void bind_engine(py::module_& module) {
   module.attr("MODEL_FORMAT_VERSION") = kModelFormatVersion;
   module.def("sparsify", sparsify);
   module.def("make_maps", make_maps);
+  module.def("choose", choose_all);
   sealed_class<Classifier>(module, "Engine")
       .def_static("load",
                   [](const py::bytes& file, const std::string& precision) {
@@ -141,6 +210,7 @@ void bind_engine(py::module_& module) {
                     const py::gil_scoped_release unlocked;
                     return Classifier::from_bytes(bytes, precision_named(precision));
                   })
+      .def_property_readonly("declaration", &Classifier::declaration)
       .def("check", [](const Classifier& classifier,
                        const py::object& batch) { classifier.check(to_batch(batch)); })
       .def("predict_dense", predict_dense)

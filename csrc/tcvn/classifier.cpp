@@ -1,158 +1,117 @@
 #include "tcvn/classifier.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <numeric>
+#include <optional>
+#include <variant>
 
-#include "engine/head.h"
-#include "engine/pixel_features.h"
-#include "engine/steps.h"
+#include "engine/network.h"
 
 namespace tcvn {
 namespace {
 
-// A batch runs in groups. They are large enough that each weight serves many rows once it is
-// fetched, and small enough that features stay in cache and memory does not grow with the batch.
-constexpr int64_t kSlicesAtOnce = 512;
-constexpr int64_t kPixelsAtOnce = 8192;
-constexpr int64_t kTokensAtOnce = 192;
-
 constexpr uintmax_t kMaxFileBytes = uintmax_t{2} << 30;
+constexpr size_t kMaxOutputs = 64;
 
-struct Memory {
-  Workspace workspace;
-  Buffer features, embedded, encoded, encoder_in, encoder_out;
-};
+using MapRule = std::variant<NovaRule, DuneRule>;
 
-// A run of slices, and the run of their prongs.
-struct Range {
-  int64_t first_slice, slices, first_prong, prongs;
-
-  // To the empty range that follows.
-  void advance() { *this = {first_slice + slices, 0, first_prong + prongs, 0}; }
-};
-
-// A row for each of a range's slices, and one for each of its prongs.
-struct Tokens {
-  Tokens(Buffer& buffer, const Range& range, int64_t width) {
-    const Matrix all = buffer.matrix(range.slices + range.prongs, width);
-    slices = all.row_range(0, range.slices);
-    prongs = all.row_range(range.slices, range.prongs);
+std::optional<MapRule> read_map_rule(const Json& rule) {
+  if (rule.is_null()) return std::nullopt;
+  const std::string& name = rule["name"].string();
+  if (name == "nova") {
+    const double energy = rule["energy_per_count"].number();
+    require<ModelError>(energy > 0, "energy_per_count must be positive");
+    return NovaRule{energy};
   }
-
-  Matrix slices, prongs;
-};
-
-Table table(int64_t rows, size_t columns) {
-  return {rows, static_cast<int64_t>(columns), std::vector<float>(rows * columns)};
+  require<ModelError>(name == "dune", "unknown map rule '", name, "'");
+  const auto size = [](const Json& value) { return value.integer(1, INT32_MAX); };
+  const auto distance = [](const Json& value) { return value.integer(INT32_MIN, INT32_MAX); };
+  DuneRule dune{size(rule["wires_per_pixel"]),
+                size(rule["ticks_per_pixel"]),
+                {},
+                distance(rule["ticks_before"])};
+  for (const Json& wires : rule["wires_before"].items())
+    dune.wires_before.push_back(distance(wires));
+  return dune;
 }
 
-Matrix rows_of(Table& table, int64_t first, int64_t count) {
-  return {table.values.data() + first * table.columns, count, table.columns, table.columns};
+// Prongs would only confuse a model that never saw any.
+ProngChoice read_prong_choice(const Json& declaration) {
+  const Json &choice = declaration["prong_choice"], &saw_prongs = declaration["saw_prongs"];
+  const bool shown = saw_prongs.is_null() || saw_prongs.boolean();
+  return {shown ? choice["limit"].integer(0, INT32_MAX) : 0, choice["order"].string() == "energy",
+          choice["blanks"].boolean()};
+}
+
+Matrix allocate(Table& table, int64_t rows, int64_t columns) {
+  table = {rows, columns, std::vector<float>(rows * columns)};
+  return {table.values.data(), rows, columns, columns};
+}
+
+bool is_blank(const SparseMaps& maps, int64_t map) {
+  return maps.offsets[map] == maps.offsets[map + 1];
+}
+
+SparseMaps scored_maps(const SparseMaps& maps, const std::vector<Status>& status) {
+  SparseMaps kept;
+  for (int64_t map = 0; map < maps.size(); ++map) {
+    if (status[map] != Status::kScored) continue;
+    const int64_t first = maps.offsets[map], end = maps.offsets[map + 1];
+    kept.pixels.insert(kept.pixels.end(), maps.pixels.begin() + first, maps.pixels.begin() + end);
+    kept.values.insert(kept.values.end(), maps.values.begin() + first, maps.values.begin() + end);
+    kept.close_map();
+  }
+  return kept;
+}
+
+// Gives a table of scored rows a row for each status.
+void spread(Table& table, const std::vector<Status>& status, bool trained = true) {
+  std::vector<float> values(status.size() * table.columns, kNotFilled);
+  for (size_t row = 0, next = 0; trained && row < status.size(); ++row) {
+    if (status[row] != Status::kScored) continue;
+    std::copy_n(table[next++], table.columns, values.begin() + row * table.columns);
+  }
+  table = {static_cast<int64_t>(status.size()), table.columns, std::move(values)};
+}
+
+void copy_standard_tables(Scores& scores) {
+  scores.event = scores.outputs.at("event");
+  scores.event_fine = scores.outputs.at("event_fine");
+  scores.prongs = scores.outputs.at("prong_fine");
+  scores.prongs_coarse = scores.outputs.at("prong");
 }
 
 }  // namespace
 
-struct Classifier::Network {
-  Network(ModelFile& file, Precision precision) : pixels(file.description()) {
-    const Json& description = file.description();
-    const Json& network = description["network"];
-    Loader loader(file, store, precision, pixels.images_per_map());
-    const auto cnn = [&](const char* name) {
-      Flow flow{Rows::kSites, pixels.width()};
-      Chain chain = loader.chain(network[name], flow);
-      require<ModelError>(flow.rows == Rows::kMaps, name, " does not end with one row a map");
-      return chain;
+struct Classifier::Model {
+  Model(ModelFile& file, Precision precision)
+      : network(file, precision),
+        declaration(file.declaration().source()),
+        map_rule(read_map_rule(file.declaration()["map_rule"])),
+        prong_choice(read_prong_choice(file.declaration())) {
+    std::map<std::string, int> uses;
+    for (const Head& head : network.heads()) {
+      for (const std::string& name : outputs.emplace_back(head.spec()).tables()) {
+        require<ModelError>(++uses[name] == 1, "two outputs give '", name, "'");
+      }
+    }
+    const auto is_standard = [](const OutputSpec& output, const char* name, bool per_prong) {
+      return output.name == name && output.per_prong == per_prong && !output.is_number();
     };
-    slice_cnn = cnn("slice_cnn");
-    prong_cnn = cnn("prong_cnn");
-    require<ModelError>(slice_cnn.width() == prong_cnn.width(), "the two CNNs differ in width");
-    Flow flow{Rows::kTokens, slice_cnn.width()};
-    encoder = loader.chain(network["encoder"], flow);
-    event_head.emplace(description["event_classes"], network["event_head"], flow.width, loader);
-    prong_head.emplace(description["prong_classes"], network["prong_head"], flow.width, loader);
+    require<ModelError>(outputs.size() >= 2 && outputs.size() <= kMaxOutputs &&
+                            is_standard(outputs[0], "event", false) &&
+                            is_standard(outputs[1], "prong", true),
+                        "expected 2-", kMaxOutputs, " outputs, starting with event and prong");
   }
 
-  void check(const SliceBatch& batch) const {
-    pixels.check(batch.slices, "slice");
-    pixels.check(batch.prongs, "prong");
-    require(static_cast<int64_t>(batch.prong_counts.size()) == batch.slices.size(), "there are ",
-            batch.prong_counts.size(), " prong counts for ", batch.slices.size(), " slices");
-    int64_t left = batch.prongs.size();
-    for (const int64_t count : batch.prong_counts) left = count < 0 || left < 0 ? -1 : left - count;
-    require(left == 0, "the prong counts do not add up to the ", batch.prongs.size(),
-            " prong maps");
-  }
-
-  // One token for each map from `first` on.
-  void embed(const Chain& cnn, const SparseMaps& maps, int64_t first, Matrix tokens,
-             Memory& memory) const {
-    const int64_t last = first + tokens.rows;
-    for (int64_t begin = first, end = first; begin < last; begin = end) {
-      do ++end;
-      while (end < last && end - begin < kSlicesAtOnce &&
-             maps.offsets[end + 1] - maps.offsets[begin] <= kPixelsAtOnce);
-      Workspace& workspace = memory.workspace;
-      cnn.run(pixels.compute(maps, begin, end, workspace.geometry, memory.features),
-              tokens.row_range(begin - first, end - begin), workspace);
-    }
-  }
-
-  // Attention needs each slice's tokens together, so they are interleaved on the way in, and
-  // parted again on the way out.
-  void encode(const int64_t* prong_counts, const Tokens& in, const Tokens& out,
-              Memory& memory) const {
-    std::vector<int64_t>& offsets = memory.workspace.geometry.slice_offsets;
-    for (Range group{}; group.first_slice < in.slices.rows; group.advance()) {
-      const int64_t* counts = prong_counts + group.first_slice;
-      offsets.assign(1, 0);
-      do offsets.push_back(offsets.back() + 1 + counts[group.slices++]);
-      while (group.first_slice + group.slices < in.slices.rows &&
-             offsets.back() + 1 + counts[group.slices] <= kTokensAtOnce);
-      group.prongs = offsets.back() - group.slices;
-
-      const auto for_each_part = [&](const Tokens& parted, Matrix interleaved, auto visit) {
-        for (int64_t i = 0; i < group.slices; ++i) {
-          visit(parted.slices.row_range(group.first_slice + i, 1),
-                interleaved.row_range(offsets[i], 1));
-          visit(parted.prongs.row_range(group.first_prong + offsets[i] - i, counts[i]),
-                interleaved.row_range(offsets[i] + 1, counts[i]));
-        }
-      };
-      const Matrix tokens = memory.encoder_in.matrix(offsets.back(), in.slices.columns);
-      const Matrix encoded = memory.encoder_out.matrix(offsets.back(), out.slices.columns);
-      for_each_part(in, tokens, [](Matrix own, Matrix shared) { copy(own, shared); });
-      encoder.run(tokens, encoded, memory.workspace);
-      for_each_part(out, encoded, [](Matrix own, Matrix shared) { copy(shared, own); });
-    }
-  }
-
-  void score(const SliceBatch& batch, const Range& range, Scores& scores, Memory& memory) const {
-    const Tokens embedded(memory.embedded, range, slice_cnn.width());
-    embed(slice_cnn, batch.slices, range.first_slice, embedded.slices, memory);
-    embed(prong_cnn, batch.prongs, range.first_prong, embedded.prongs, memory);
-    const Tokens encoded(memory.encoded, range, encoder.width());
-    encode(&batch.prong_counts[range.first_slice], embedded, encoded, memory);
-
-    const auto [slices, prongs] = encoded;
-    const auto of_slices = [&](Table& t) { return rows_of(t, range.first_slice, range.slices); };
-    const auto of_prongs = [&](Table& t) { return rows_of(t, range.first_prong, range.prongs); };
-    event_head->run(slices, {of_slices(scores.event_fine), of_slices(scores.event)},
-                    memory.workspace);
-    prong_head->run(prongs, {of_prongs(scores.prongs), of_prongs(scores.prongs_coarse)},
-                    memory.workspace);
-    if (scores.event_embedding.columns > 0) {
-      copy(slices, of_slices(scores.event_embedding));
-      copy(prongs, of_prongs(scores.prong_embeddings));
-    }
-  }
-
-  WeightStore store;
-  PixelFeatures pixels;
-  Chain slice_cnn, prong_cnn, encoder;
-  std::optional<Head> event_head, prong_head;
+  Network network;
+  std::string declaration;
+  std::optional<MapRule> map_rule;
+  ProngChoice prong_choice;
+  std::vector<OutputSpec> outputs;
 };
 
 Precision precision_named(const std::string& name) {
@@ -179,36 +138,41 @@ Classifier Classifier::from_bytes(std::string_view bytes, Precision precision) {
   active_kernels();  // a bad TCVN_ISA is not the file's fault
   ModelFile file(bytes);
   try {
-    return Classifier(std::make_shared<const Network>(file, precision));
+    return Classifier(std::make_shared<const Model>(file, precision));
   } catch (const Error& error) {
     fail<ModelError>("the file describes an invalid network: ", error.what());
   }
 }
 
-const MapShape& Classifier::map_shape() const { return network_->pixels.shape(); }
-const ClassNames& Classifier::event_classes() const { return network_->event_head->names(); }
-const ClassNames& Classifier::prong_classes() const { return network_->prong_head->names(); }
+const MapShape& Classifier::map_shape() const { return model_->network.map_shape(); }
+const ClassNames& Classifier::event_classes() const { return outputs()[0].classes; }
+const ClassNames& Classifier::prong_classes() const { return outputs()[1].classes; }
+const std::vector<OutputSpec>& Classifier::outputs() const { return model_->outputs; }
+const std::string& Classifier::declaration() const { return model_->declaration; }
 
-void Classifier::check(const SliceBatch& batch) const { network_->check(batch); }
+void Classifier::check(const SliceBatch& batch) const { model_->network.check(batch); }
 
 Scores Classifier::predict(const SliceBatch& batch, bool embeddings) const {
   check(batch);
+  const Network& network = model_->network;
   const int64_t slices = batch.slices.size(), prongs = batch.prongs.size();
-  const int64_t width = embeddings ? network_->encoder.width() : 0;
-  Scores scores{table(slices, event_classes().coarse.size()),
-                table(slices, event_classes().fine.size()),
-                table(prongs, prong_classes().fine.size()),
-                table(prongs, prong_classes().coarse.size()),
-                table(slices, width),
-                table(prongs, width)};
-
-  thread_local Memory memory;
-  for (Range range{}; range.first_slice < slices; range.advance()) {
-    range.slices = std::min(kSlicesAtOnce, slices - range.first_slice);
-    const auto counts = batch.prong_counts.begin() + range.first_slice;
-    range.prongs = std::accumulate(counts, counts + range.slices, int64_t{0});
-    network_->score(batch, range, scores, memory);
+  const int64_t width = embeddings ? network.width() : 0;
+  Scores scores;
+  Network::Results results{{},
+                           allocate(scores.event_embedding, slices, width),
+                           allocate(scores.prong_embeddings, prongs, width)};
+  for (const Head& head : network.heads()) {
+    const auto names = head.spec().tables();
+    const auto table = [&](int i) {
+      return allocate(scores.outputs[names[i]], head.spec().per_prong ? prongs : slices,
+                      head.table_widths()[i]);
+    };
+    results.heads.push_back({table(0), table(1)});
   }
+  network.run(batch, results);
+  copy_standard_tables(scores);
+  scores.slice_status.assign(slices, Status::kScored);
+  scores.prong_status.assign(prongs, Status::kScored);
   return scores;
 }
 
@@ -222,9 +186,36 @@ Scores Classifier::predict(const std::vector<float>& maps, bool embeddings) cons
 }
 
 Scores Classifier::predict(const Slice& slice, bool embeddings) const {
-  SliceBatch batch;
-  append_maps(slice, map_shape(), batch);
-  return predict(batch, embeddings);
+  require(model_->map_rule.has_value(), "the model has no rule for making maps from hits");
+  const auto& energies = slice.prong_energies;
+  require(energies.empty() || static_cast<int64_t>(energies.size()) == slice.prong_count,
+          "there are ", energies.size(), " energies for ", slice.prong_count, " prongs");
+  SliceBatch all;
+  std::visit([&](auto& rule) { append_maps(slice, map_shape(), all, rule); }, *model_->map_rule);
+
+  std::vector<ProngSummary> prongs;
+  for (int64_t i = 0; i < slice.prong_count; ++i) {
+    prongs.push_back({is_blank(all.prongs, i), energies.empty() ? 0 : energies[i]});
+  }
+  std::vector<Status> prong_status;
+  const std::vector slice_status{
+      choose(is_blank(all.slices, 0), prongs, model_->prong_choice, prong_status)};
+  SliceBatch chosen{
+      scored_maps(all.slices, slice_status), scored_maps(all.prongs, prong_status), {}};
+  chosen.prong_counts.assign(chosen.slices.size(), chosen.prongs.size());
+
+  Scores scores = predict(chosen, embeddings);
+  for (const OutputSpec& output : outputs()) {
+    for (const std::string& name : output.tables()) {
+      spread(scores.outputs[name], output.per_prong ? prong_status : slice_status, output.trained);
+    }
+  }
+  spread(scores.event_embedding, slice_status);
+  spread(scores.prong_embeddings, prong_status);
+  copy_standard_tables(scores);
+  scores.slice_status = slice_status;
+  scores.prong_status = prong_status;
+  return scores;
 }
 
 }  // namespace tcvn

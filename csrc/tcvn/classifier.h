@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -9,15 +10,12 @@
 
 #include "tcvn/error.h"
 #include "tcvn/maps.h"
+#include "tcvn/outputs.h"
 #include "tcvn/pixel_mapper.h"
 #include "tcvn/precision.h"
+#include "tcvn/selection.h"
 
 namespace tcvn {
-
-struct ClassNames {
-  std::vector<std::string> fine;
-  std::vector<std::string> coarse;
-};
 
 // A row-major table, with a row for each slice or for each prong.
 struct Table {
@@ -35,6 +33,11 @@ struct Scores {
   Table prongs_coarse;  // renormalised, so they assume one of the coarse classes
   Table event_embedding;
   Table prong_embeddings;  // both have no columns unless asked for
+
+  // Every output's tables, by the names of `OutputSpec::tables`. A number has one column.
+  std::map<std::string, Table> outputs;
+  // For each row. Only `predict(Slice)` leaves any out; such a row holds kNotFilled.
+  std::vector<Status> slice_status, prong_status;
 };
 
 // Immutable, so any number of threads can use one at once; copies share the weights. It starts
@@ -48,21 +51,26 @@ class Classifier {
   const MapShape& map_shape() const;
   const ClassNames& event_classes() const;
   const ClassNames& prong_classes() const;
+  // `event`, `prong`, and then any others.
+  const std::vector<OutputSpec>& outputs() const;
+  // All that the model says of its input and outputs, as JSON. See docs/model-file.md.
+  const std::string& declaration() const;
 
   // Scores every map given, blank ones too. Throws InputError.
   Scores predict(const SliceBatch& batch, bool embeddings = false) const;
   // One slice, from the pixel values of its map followed by those of its prongs' maps.
   Scores predict(const std::vector<float>& maps, bool embeddings = false) const;
-  // One slice, from its hits and prongs, by the rule of `append_maps`.
+  // One slice, from its hits and prongs, as `tcvn run` scores it: the model's own rule makes the
+  // maps and chooses the prongs.
   Scores predict(const Slice& slice, bool embeddings = false) const;
   // Throws what `predict` would, without running the network.
   void check(const SliceBatch& batch) const;
 
  private:
-  struct Network;
-  explicit Classifier(std::shared_ptr<const Network> network) : network_(std::move(network)) {}
+  struct Model;
+  explicit Classifier(std::shared_ptr<const Model> model) : model_(std::move(model)) {}
 
-  std::shared_ptr<const Network> network_;
+  std::shared_ptr<const Model> model_;
 };
 
 }  // namespace tcvn

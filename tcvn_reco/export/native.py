@@ -75,7 +75,7 @@ def _score(
         tables = engine.predict_dense([values.numpy(force=True)], True)
     else:
         tables = engine.predict_sparse(_one_slice(offsets, pixels, values), True)
-    return tuple(map(torch.from_numpy, tables))
+    return tuple(torch.from_numpy(tables[i]) for i in (0, 1, 3, 2, -2, -1))
 
 
 def _one_slice(offsets: Tensor, pixels: Tensor, values: Tensor) -> SliceBatch:

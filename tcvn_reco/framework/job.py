@@ -57,6 +57,9 @@ class Job:
         source, *modules = [_construct(*each, context) for each in typed]
         self.source: Source = source
         self.modules: dict[str, Module] = {module.label: module for module in modules}
+        for module in modules:
+            with setting_up(str(module)):
+                module.meet(self.modules)
 
         self.also_read = [Path(file) for file in getattr(document, "files", ())]
         """Files other than the inputs that no output may replace."""

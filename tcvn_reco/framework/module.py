@@ -80,6 +80,9 @@ class Module:
     def setup(self) -> None:
         """Load what the module needs, and declare what it reads and produces."""
 
+    def meet(self, modules: Mapping[str, Module]) -> None:
+        """Look at the job's other modules, by label, once all are set up."""
+
     def check_input(self, input_: Any) -> None:
         """Refuse an input that will not do. Called for each one before the job begins."""
 

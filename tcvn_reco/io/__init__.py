@@ -7,12 +7,13 @@
 uproot and h5py are imported only when a file of their format is opened.
 """
 
-from tcvn_reco.io.chunk import Chunk, Hits, Keys, StoredScores
+from tcvn_reco.classes import NO_CLASS, Labels
+from tcvn_reco.detectors.truth import Truth
+from tcvn_reco.io.chunk import Chunk, Keys, StoredScores
 from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import ReadError, WriteError
 from tcvn_reco.io.formats import EXAMPLE_FILE, open_reader, open_writer, read_provenance
 from tcvn_reco.io.reader import Reader
-from tcvn_reco.io.truth import NO_CLASS, Labels, Truth
 from tcvn_reco.io.writer import Writer, Written
 
 __all__ = [
@@ -20,7 +21,6 @@ __all__ = [
     "NO_CLASS",
     "Chunk",
     "Column",
-    "Hits",
     "KeepRules",
     "Keys",
     "Labels",

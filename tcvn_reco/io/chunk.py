@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,21 +11,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.errors import InputError
-from tcvn_reco.io import truth
+from tcvn_reco.detectors.nova import NovaRule
+from tcvn_reco.detectors.truth import Truth
+from tcvn_reco.errors import SliceError
 from tcvn_reco.io.errors import ReadError, reading
-from tcvn_reco.io.names import HITS, PRONG_LISTS, WINDOW
-from tcvn_reco.io.truth import Labels, Truth
-from tcvn_reco.maps import NOVA_SHAPE, MapShape, SliceBatch
-from tcvn_reco.selection import MAX_SCORED_PRONGS, NOT_FILLED, Selection, select
+from tcvn_reco.io.names import PRONG_LISTS, WINDOW
+from tcvn_reco.maps import SliceBatch
+from tcvn_reco.scoring import inputs
+from tcvn_reco.scoring.declaration import Declaration
+from tcvn_reco.selection import Selection
 from tcvn_reco.values import Values
 
 if TYPE_CHECKING:
     from tcvn_reco.io.reader import Reader
 
-MAX_HITS = 1_000_000
 MAX_PRONGS = 1_000
-MAX_ASSOCIATIONS = 10_000_000
 
 
 class Keys(NamedTuple):
@@ -33,20 +35,6 @@ class Keys(NamedTuple):
     subrun: NDArray[np.int64]
     event: NDArray[np.int64]
     slice: NDArray[np.int64]
-
-
-class Hits(NamedTuple):
-    """Flat hits and prong-hit associations: the arguments of `make_maps`."""
-
-    hit_counts: NDArray[np.int64]
-    plane: NDArray
-    cell: NDArray
-    view: NDArray
-    energy: NDArray
-    prong_counts: NDArray[np.int64]
-    assn_counts: NDArray[np.int64]
-    assn_prong: NDArray
-    assn_hit: NDArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +54,7 @@ class Chunk:
     def __init__(self, reader: Reader, start: int, stop: int) -> None:
         self.reader, self.start, self.stop = reader, start, stop
         self._values: dict[str, Values] = {}
-        self._made: dict[MapShape, tuple[SliceBatch, NDArray[np.int32]]] = {}
+        self._made: dict[object, tuple[SliceBatch, NDArray[np.int32] | None]] = {}
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -106,7 +94,7 @@ class Chunk:
     def keys(self) -> Keys:
         def key(name: str) -> NDArray[np.int64]:
             if name in self:
-                return self._numbers(name, None).astype(np.int64)
+                return self.numbers(name, None).astype(np.int64)
             entries = np.arange(self.start, self.stop)
             return entries if name == "event" else np.zeros_like(entries)
 
@@ -140,63 +128,48 @@ class Chunk:
             return None
         if self.values(name).counts is None and name not in PRONG_LISTS:
             return np.repeat(self.per_slice(name), self.prong_counts)
-        return self._numbers(name, self.prong_counts)
+        return self.numbers(name, self.prong_counts)
 
     def per_slice(self, name: str) -> NDArray:
         """A column that must hold one number for each slice."""
-        return self._numbers(name, None)
+        return self.numbers(name, None)
 
     @cached_property
-    def hits(self) -> Hits:
+    def hits(self) -> inputs.Hits:
+        """Flat hits and prong-hit associations: the arguments of `make_maps`."""
         self.reader.require_maps()
-        self._limited(self._stated_prongs, MAX_PRONGS, "prongs")
-        hit_counts = self._limited(self.list_lengths(HITS[0]), MAX_HITS, "hits")
-        columns = [self._numbers(name, hit_counts) for name in HITS]
-        if self.reader.has_prong_maps:
-            counts = self.list_lengths("assn_prong")
-            self._limited(counts, MAX_ASSOCIATIONS, "associations")
-            prong, hit = self._numbers("assn_prong", counts), self._numbers("assn_hit", counts)
-        else:
-            counts, prong, hit = np.zeros_like(hit_counts), np.empty(0, int), np.empty(0, int)
-        plane, cell, view, energy = columns
-        return Hits(hit_counts, plane, cell, view, energy, self.prong_counts, counts, prong, hit)
+        with self._placing_errors():
+            return inputs.hits_of(self, inputs.usual_input(self.reader).map_rule or NovaRule())
 
-    def maps(self, shape: MapShape | None = None) -> SliceBatch:
+    def maps(self, takes: Declaration | None = None) -> SliceBatch:
         """A map for every slice and prong, blank where there is none: stored, or made from hits.
 
-        `shape` is the one needed. The default is the stored shape, or NOvA's for hits.
+        Args:
+            takes: A model's `info` or `config`, whose rule makes the maps. The default is the
+                stored shape, or the rule of the detector whose hits these are.
         """
-        self.reader.require_maps(shape)
-        return self._make_maps(shape)[0] if self.reader.has_hits else self._stored_maps
+        return self._maps_and_windows(takes)[0]
 
-    def windows(self, shape: MapShape | None = None) -> NDArray[np.int32] | None:
-        """Each map's first plane, and first cell in views 0 and 1; None if the file lacks them."""
+    def windows(self, takes: Declaration | None = None) -> NDArray[np.int32] | None:
+        """Where each of those maps starts, as from `make_maps`; None if the file does not say."""
         if self.reader.has_hits:
-            return self._make_maps(shape)[1]
+            return self._maps_and_windows(takes)[1]
         if not all(name in self for name in WINDOW):
             return None
         # NOvA stores them unsigned, so a window that starts before cell 0 has wrapped round.
-        columns = [self._numbers(name, None).astype(np.int64) for name in WINDOW]
+        columns = [self.numbers(name, None).astype(np.int64) for name in WINDOW]
         return np.stack(columns, axis=1).astype(np.int32)
 
-    def select(
-        self, shape: MapShape | None = None, max_prongs: int = MAX_SCORED_PRONGS
-    ) -> Selection:
-        """The maps that are scored or trained on, and every slice's and prong's status."""
-        return select(
-            self.maps(shape),
-            self.prong_energies,
-            max_prongs=max_prongs,
-            has_prong_maps=self.reader.has_prong_maps,
-        )
+    def select(self, takes: Declaration | None = None) -> Selection:
+        """Of those maps, the ones that the model is shown; and every slice's and prong's status."""
+        with self._placing_errors():
+            return inputs.selection_of(self, takes or inputs.usual_input(self.reader))
 
     @cached_property
     def truth(self) -> Truth:
         """True classes; all are `NO_CLASS` in a file without truth."""
         with reading(self.reader.path):
-            return truth.with_cosmic_prongs(
-                self._event_labels(), self._prong_labels(), self.prong_counts
-            )
+            return Truth.of(self)
 
     def scores(self, label: str) -> StoredScores:
         """What the module `label` of an earlier job wrote."""
@@ -213,60 +186,32 @@ class Chunk:
             raise ReadError(f"{self.reader.path}: {own} must hold a list for each slice")
         return counts
 
-    def _event_labels(self) -> Labels:
-        if "true_event_target" in self:
-            return truth.from_event_target(self.flat("true_event_target"))
-        labels, open_ = Labels.unknown(len(self)), np.ones(len(self), bool)
-        if "true_interaction" in self:
-            codes = self.flat("true_interaction")
-            labels, open_ = truth.from_interaction(codes), codes < 0
-        if "true_pdg" in self and "true_iscc" in self:
-            pdg = self._numbers("true_pdg", None)
-            if "true_ncosmic" in self:
-                pdg = np.where((np.abs(pdg) < 12) & (self.flat("true_ncosmic") > 0), 0, pdg)
-            neutrino = truth.from_neutrino(pdg, self.flat("true_iscc"), self.get("true_mode"))
-            labels = labels.otherwise(neutrino, open_)
-        return labels
-
-    def _prong_labels(self) -> Labels:
-        if (targets := self.per_prong("prong_true_target")) is not None:
-            return truth.from_prong_target(targets)
-        labels = Labels.unknown(int(self.prong_counts.sum()))
-        if (pdg := self.per_prong("prong_true_pdg")) is not None:
-            labels = truth.from_particle(pdg, self.per_prong("prong_true_mother_pdg"))
-        if (codes := self.per_prong("prong_true_label3d")) is not None:
-            no_row = np.ones(len(codes), bool) if pdg is None else pdg == NOT_FILLED
-            labels = labels.otherwise(truth.from_label3d(codes), no_row)
-        return labels
+    def checked_prong_counts(self) -> NDArray[np.int64]:
+        """`prong_counts`, if none is beyond the limit."""
+        return self.limited(self._stated_prongs, MAX_PRONGS, "prongs")
 
     @cached_property
     def _stated_prongs(self) -> NDArray[np.int64]:
         with reading(self.reader.path):
             return self.reader.count_prongs(self)
 
-    @cached_property
-    def _stored_maps(self) -> SliceBatch:
-        self._limited(self._stated_prongs, MAX_PRONGS, "prongs")
+    def _maps_and_windows(self, takes: Declaration | None) -> tuple[SliceBatch, NDArray | None]:
+        takes = takes or inputs.usual_input(self.reader)
+        key = takes.map_shape, takes.map_rule
+        if key not in self._made:
+            with self._placing_errors():
+                self._made[key] = inputs.maps_of(self, takes)
+        return self._made[key]
+
+    @contextmanager
+    def _placing_errors(self) -> Iterator[None]:
         with reading(self.reader.path):
-            return self.reader.stored_maps(self)
-
-    def _make_maps(self, shape: MapShape | None) -> tuple[SliceBatch, NDArray[np.int32]]:
-        from tcvn_reco.pixelmap import make_maps
-
-        shape = shape or NOVA_SHAPE
-        if shape not in self._made:
             try:
-                self._made[shape] = make_maps(**self.hits._asdict(), shape=shape)
-            except InputError as error:
-                # The mapper counts slices from the start of what it was given.
-                where, _, cause = str(error).partition(": ")
-                position = where.removeprefix("slice ")
-                if position.isdecimal():
-                    raise self._error(int(position), cause) from error
-                raise ReadError(f"{self.reader.path}: {error}") from error
-        return self._made[shape]
+                yield
+            except SliceError as error:
+                raise self._error(error.position, error.cause) from error
 
-    def _numbers(self, name: str, counts: NDArray[np.int64] | None) -> NDArray:
+    def numbers(self, name: str, counts: NDArray[np.int64] | None) -> NDArray:
         """A column that must hold plain numbers: one a slice, or `counts` of them."""
         values, own = self.values(name), self.reader.aliases.get(name, name)
         plain = isinstance(values.data, np.ndarray) and values.data.dtype.kind in "biuf"
@@ -278,7 +223,7 @@ class Chunk:
             raise self._error(at, f"{own} has {values.counts[at]} values, expected {counts[at]}")
         return values.data
 
-    def _limited(self, counts: NDArray[np.int64], limit: int, what: str) -> NDArray[np.int64]:
+    def limited(self, counts: NDArray[np.int64], limit: int, what: str) -> NDArray[np.int64]:
         outside = np.flatnonzero((counts < 0) | (counts > limit))
         if len(outside):
             raise self._error(outside[0], f"{counts[outside[0]]} {what}; the limit is {limit:,}")

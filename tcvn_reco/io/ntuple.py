@@ -46,7 +46,7 @@ class NtupleReader(Reader):
             counts = np.diff(offsets_of(sizes)[offsets_of(prongs)])
             return Values(hits if wants_hits else np.repeat(positions(prongs), sizes), counts)
         hits = chunk.list_lengths("hit_view")
-        prong = as_integers(chunk._numbers("hit_prong", hits), "hit_prong")
+        prong = as_integers(chunk.numbers("hit_prong", hits), "hit_prong")
         owned = np.flatnonzero(prong >= 0)
         starts = offsets_of(hits)
         counts = np.diff(np.searchsorted(owned, starts))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 from tcvn_reco._core import MAX_EXTENT
-from tcvn_reco.classes import MAX_CLASSES, NOVA_EVENT, NOVA_PRONG, Classes
+from tcvn_reco.classes import Classes
+from tcvn_reco.detectors import dune
 from tcvn_reco.errors import InputError
-from tcvn_reco.maps import NOVA_SHAPE, MapShape, as_shape
+from tcvn_reco.scoring.declaration import MAX_OUTPUTS, Declaration
+from tcvn_reco.scoring.outputs import STANDARD, OutputSpec
+from tcvn_reco.settings import flag, list_of, named, number, one_of, optional, positive, setting
 from tcvn_reco.sparse.layers import REDUCTIONS
 
 # The engine's limits, so that a network is refused before training and not after it.
@@ -21,45 +22,79 @@ MAX_WINDOW = 31
 MAX_VIEWS = 64
 MAX_LAYERS = 256
 
+_width = number(int, 1, MAX_WIDTH)
+_window = number(int, 1, MAX_WINDOW)
+_layers = number(int, 0, MAX_LAYERS)
 
-@dataclass(frozen=True)
-class ModelConfig:
-    """The defaults are the paper's network. docs/model.md explains each field."""
 
-    map_shape: MapShape = NOVA_SHAPE
-    max_pixel: float | None = 255.0
-    event_classes: Classes = NOVA_EVENT
-    prong_classes: Classes = NOVA_PRONG
+@dataclass(frozen=True, init=False)
+class ModelConfig(Declaration):
+    """A `Declaration`, and the network that serves it. The defaults are the paper's.
 
-    split_views: bool = False
-    log_pixels: bool = False
-    pixel_scale: float = 1 / 255
-    position: bool = False
+    Settings go by keyword. `event_classes` and `prong_classes` change the classes of the first
+    two outputs, and `outputs` may list only the further ones.
 
-    stem_kernel: int = 7
-    stem_stride: int = 2
-    stem_channels: int = 64
-    stem_pool: bool = True
-    blocks: tuple[int, ...] = (3, 6, 12, 6, 3)
-    growth: int = 32
-    bottleneck: int | None = 128
-    transitions: tuple[int, ...] | None = None
-    pooling: tuple[str, ...] = ("mean",)
-    embedding: int = 512
+    Attributes:
+        split_views: Each view is an image of its own, through the same CNN, and not a channel.
+        pixel_unit: Divides each pixel value first.
+        log_pixels: Then take ln(1 + value).
+        pixel_scale: Then multiplies it.
+        position: Add each site's row, column and, with `split_views`, view as channels.
+        stem_kernel: The first convolution's size, up to 31; odd if it has no stride.
+        stem_stride: Its stride.
+        stem_channels: Its output channels.
+        stem_pool: Whether the stem ends with its pool.
+        blocks: The layers in each dense block: at most 20 blocks and 256 layers.
+        growth: The channels that each layer adds.
+        bottleneck: The width of each layer's 1×1 convolution; None leaves it out.
+        transitions: The channels after each transition; None halves them.
+        pooling: The global reductions, side by side.
+        embedding: The width of a CNN's output.
+        type_embedding: The width of the type vector.
+        width: The encoder's width; a multiple of `heads`.
+        encoder_layers: Transformer layers; with 0, each map is classified alone.
+        heads: Attention heads.
+        feed_forward: The hidden width of an encoder layer.
+        dropout: On the encoder's residual branches, in training.
+    """
 
-    type_embedding: int = 32
-    width: int = 256
-    encoder_layers: int = 6
-    heads: int = 8
-    feed_forward: int = 1024
-    dropout: float = 0.0
+    split_views: bool = setting(flag, False)
+    pixel_unit: float = setting(positive, 1.0)
+    log_pixels: bool = setting(flag, False)
+    pixel_scale: float = setting(positive, 1 / 255)
+    position: bool = setting(flag, False)
 
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            try:
-                object.__setattr__(self, name, _READERS[name](value))
-            except InputError as error:
-                raise InputError(f"{name}: {error}") from None
+    stem_kernel: int = setting(_window, 7)
+    stem_stride: int = setting(_window, 2)
+    stem_channels: int = setting(_width, 64)
+    stem_pool: bool = setting(flag, True)
+    blocks: tuple[int, ...] = setting(list_of(_layers, 1, 20), (3, 6, 12, 6, 3))
+    growth: int = setting(_width, 32)
+    bottleneck: int | None = setting(optional(_width), 128)
+    transitions: tuple[int, ...] | None = setting(optional(list_of(_width, 0, 19)), None)
+    pooling: tuple[str, ...] = setting(list_of(one_of(*REDUCTIONS), 1, len(REDUCTIONS)), ("mean",))
+    embedding: int = setting(_width, 512)
+
+    type_embedding: int = setting(_width, 32)
+    width: int = setting(_width, 256)
+    encoder_layers: int = setting(_layers, 6)
+    heads: int = setting(_width, 8)
+    feed_forward: int = setting(_width, 1024)
+    dropout: float = setting(number(float, 0, 0.99), 0.0)
+
+    def __init__(self, **settings: Any) -> None:
+        defaults = {field.name: field.default for field in dataclasses.fields(self)}
+        settings = defaults | settings
+        outputs = _after_standard(Declaration.outputs, settings["outputs"])
+        for position, name in enumerate(STANDARD):
+            if (key := f"{name}_classes") in settings:
+                classes = named(key, Classes.read, settings.pop(key))
+                if classes != outputs[position].classes:
+                    outputs[position] = OutputSpec(name, outputs[position].per, classes)
+        if unknown := settings.keys() - defaults.keys():
+            raise InputError(f"unknown model settings: {', '.join(sorted(unknown))}")
+        vars(self).update(settings, outputs=outputs)
+        self.__post_init__()
         if self.map_shape[0] > MAX_VIEWS or max(self.map_shape) > MAX_EXTENT:
             raise InputError(f"map_shape is over {MAX_VIEWS} views or {MAX_EXTENT} rows or columns")
         if sum(self.blocks) > MAX_LAYERS:
@@ -71,100 +106,47 @@ class ModelConfig:
 
     def replace(self, changes: Mapping[str, Any]) -> ModelConfig:
         """With some fields changed. Values may be as JSON or FHiCL gives them."""
-        if unknown := changes.keys() - _READERS.keys():
-            raise InputError(f"unknown model settings: {', '.join(sorted(unknown))}")
-        return dataclasses.replace(self, **changes)
+        outputs = _after_standard(self.outputs, changes.get("outputs", self.outputs))
+        changed = dataclasses.replace(self, **{**changes, "outputs": outputs})
+        if changes.get("map_rule") and not changed.map_rule:
+            raise InputError(
+                f"map_rule does not make the {changed.map_shape[0]} views of map_shape"
+            )
+        return changed
 
 
-# Each checks a value and gives it its plain type. They are not pydantic's, so that the model
-# imports wherever torch, numpy and safetensors do, as in a GPU container.
-_Reader = Callable[[Any], Any]
+def _after_standard(standard: tuple[OutputSpec, ...], given: Any) -> list[OutputSpec]:
+    """The outputs given, after those of `event` and `prong` that they lack."""
+    outputs = named("outputs", list_of(OutputSpec.read, 0, MAX_OUTPUTS), given)
+    names = {spec.name for spec in outputs}
+    missing = [spec for spec in standard[: len(STANDARD)] if spec.name not in names]
+    places = {name: place for place, name in enumerate(STANDARD)}
+    return sorted([*missing, *outputs], key=lambda spec: places.get(spec.name, len(places)))
 
 
-def _expect(condition: bool, what: str, value: Any) -> Any:
-    if not condition:
-        raise InputError(f"expected {what}, got {value!r}")
-    return value
-
-
-def _number(kind: type, lowest: float, highest: float) -> _Reader:
-    def read(value: Any) -> Any:
-        valid = isinstance(value, Real | Decimal)
-        valid = valid and lowest <= value <= highest and (kind is float or value == int(value))
-        return kind(_expect(valid, f"{kind.__name__} from {lowest} to {highest}", value))
-
-    return read
-
-
-def _list_of(item: _Reader, fewest: int, most: int) -> _Reader:
-    def read(value: Any) -> tuple[Any, ...]:
-        valid = isinstance(value, Sequence) and not isinstance(value, str)
-        _expect(valid and fewest <= len(value) <= most, f"a list of {fewest}-{most} items", value)
-        return tuple(map(item, value))
-
-    return read
-
-
-def _optional(reader: _Reader) -> _Reader:
-    return lambda value: None if value is None else reader(value)
-
-
-def _flag(value: Any) -> bool:
-    return _expect(isinstance(value, bool), "true or false, without quotes", value)
-
-
-def _reduction(value: Any) -> str:
-    return _expect(value in REDUCTIONS, f"one of {REDUCTIONS}", value)
-
-
-def _classes(value: Any) -> Classes:
-    if isinstance(value, Classes):
-        return value
-    keys = [field.name for field in dataclasses.fields(Classes)]
-    _expect(isinstance(value, Mapping) and value.keys() == set(keys), f"the lists {keys}", value)
-    return Classes(*(_list_of(lambda name: name, 1, MAX_CLASSES)(value[key]) for key in keys))
-
-
-_width = _number(int, 1, MAX_WIDTH)
-_layers = _number(int, 0, MAX_LAYERS)
-_positive = _number(float, 1e-30, 1e30)
-_READERS: dict[str, _Reader] = {
-    **dict.fromkeys(("event_classes", "prong_classes"), _classes),
-    **dict.fromkeys(("split_views", "log_pixels", "position", "stem_pool"), _flag),
-    **dict.fromkeys(("stem_kernel", "stem_stride"), _number(int, 1, MAX_WINDOW)),
-    **dict.fromkeys(("stem_channels", "growth", "embedding", "type_embedding"), _width),
-    **dict.fromkeys(("width", "heads", "feed_forward"), _width),
-    "map_shape": as_shape,
-    "max_pixel": _optional(_positive),
-    "pixel_scale": _positive,
-    "blocks": _list_of(_layers, 1, 20),
-    "bottleneck": _optional(_width),
-    "transitions": _optional(_list_of(_width, 0, 19)),
-    "pooling": _list_of(_reduction, 1, len(REDUCTIONS)),
-    "encoder_layers": _layers,
-    "dropout": _number(float, 0, 0.99),
-}
+_COMPACT = ModelConfig(
+    split_views=True,
+    log_pixels=True,
+    pixel_scale=0.25,
+    position=True,
+    stem_kernel=5,
+    stem_stride=1,
+    stem_channels=32,
+    stem_pool=False,
+    blocks=(1, 2, 2, 2, 1),
+    bottleneck=None,
+    transitions=(32, 48, 64, 96),
+    pooling=("mean", "sum", "max"),
+    embedding=128,
+    type_embedding=16,
+    width=128,
+    encoder_layers=2,
+    heads=4,
+    feed_forward=256,
+)
 
 PRESETS = {
     "paper": ModelConfig(),
-    "compact": ModelConfig(
-        split_views=True,
-        log_pixels=True,
-        pixel_scale=0.25,
-        position=True,
-        stem_kernel=5,
-        stem_stride=1,
-        stem_channels=32,
-        stem_pool=False,
-        blocks=(1, 2, 2, 2, 1),
-        bottleneck=None,
-        transitions=(32, 48, 64, 96),
-        pooling=("mean", "sum", "max"),
-        embedding=128,
-        type_embedding=16,
-        width=128,
-        encoder_layers=2,
-        heads=4,
-        feed_forward=256,
-    ),
+    "compact": _COMPACT,
+    "dune": _COMPACT.replace(dune.MODEL_SETTINGS),
 }

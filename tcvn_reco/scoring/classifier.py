@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,53 +13,16 @@ from tcvn_reco.errors import InputError, ModelError
 from tcvn_reco.maps import SliceBatch, SparseMaps, as_numbers
 from tcvn_reco.modelfile import ModelFile, ModelSource
 from tcvn_reco.scoring.devices import check_device
+from tcvn_reco.scoring.scores import Scores
 
 if TYPE_CHECKING:
     from tcvn_reco._core import Engine
-    from tcvn_reco.scoring.torch_engine import Tables, TorchEngine
+    from tcvn_reco.scoring.torch_engine import TorchEngine
 
-Probabilities = NDArray[np.float32]
 Slice = ArrayLike | SparseMaps
 
 # Smaller shares of a batch would even out the threads' loads better, but reuse weights less.
 _SLICES_PER_SHARE = 128
-
-
-@dataclass(frozen=True, eq=False)
-class Scores:
-    """Probabilities, with the classes in the order of `Classifier.info.event` and `.prong`.
-
-    For a batch the event arrays have a row for each slice, and the prong arrays hold all prongs,
-    slice after slice. `scores[i]` then gives one slice's.
-    """
-
-    event: Probabilities
-    """The coarse classes: νμ CC, νe CC, NC, cosmic."""
-    event_fine: Probabilities
-    prongs: Probabilities
-    """The fine classes."""
-    prongs_coarse: Probabilities
-    """e, μ, p, γ, π±. They sum to 1, so they assume one of the five."""
-    event_embedding: NDArray[np.float32]
-    """The encoder's output. Both embeddings have no columns unless asked for."""
-    prong_embeddings: NDArray[np.float32]
-    prong_counts: NDArray[np.int64]
-
-    def __getitem__(self, index: int) -> Scores:
-        if self.event.ndim == 1:
-            raise TypeError("these are already the scores of one slice")
-        count = self.prong_counts[index]
-        first = self.prong_counts[:index].sum()
-        prongs = slice(first, first + count)
-        return Scores(
-            self.event[index],
-            self.event_fine[index],
-            self.prongs[prongs],
-            self.prongs_coarse[prongs],
-            self.event_embedding[index],
-            self.prong_embeddings[prongs],
-            np.array([count]),
-        )
 
 
 class Classifier:
@@ -125,10 +87,11 @@ class Classifier:
 
     def _score(self, batch: SliceBatch | list[NDArray[Any]], embeddings: bool) -> Scores:
         if isinstance(batch, SliceBatch):
-            tables: Tables = self._engine.predict_sparse(batch, embeddings)
-            return Scores(*tables, batch.prong_counts)
-        tables = self._engine.predict_dense(batch, embeddings)
-        return Scores(*tables, np.array([len(maps) - 1 for maps in batch], np.int64))
+            arrays, counts = self._engine.predict_sparse(batch, embeddings), batch.prong_counts
+        else:
+            arrays = self._engine.predict_dense(batch, embeddings)
+            counts = np.array([len(maps) - 1 for maps in batch], np.int64)
+        return Scores.of(self.info.tables, arrays, counts)
 
     def _predict_batch(self, batch: SliceBatch | list[NDArray[Any]], embeddings: bool) -> Scores:
         threads = min(self.threads, len(batch))
@@ -149,5 +112,4 @@ class Classifier:
         except InputError:
             # Only a check of the whole batch names the faulty map by its true position.
             return self._score(batch, embeddings)
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return Scores(*(np.concatenate(column) for column in columns))
+        return Scores.concatenate(parts)

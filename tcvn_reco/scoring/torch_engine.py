@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,9 +13,9 @@ from tcvn_reco.errors import InputError
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.model import TransformerCVN
 from tcvn_reco.modelfile import ModelFile
+from tcvn_reco.scoring.outputs import EMBEDDINGS
 
-Table = NDArray[np.float32]
-Tables = tuple[Table, Table, Table, Table, Table, Table]
+Tables = list[NDArray[np.float32]]
 
 # A batch is halved until it is within these, so that the GPU's memory does not grow with it.
 _PIXELS_AT_ONCE = 1 << 19
@@ -43,24 +43,18 @@ class TorchEngine:
         self._cpu_engine.check(batch)
         with torch.inference_mode(), torch.autocast(self._device.type, enabled=False):
             parts = [self._score(group, embeddings) for group in _groups(batch)]
-        return cast(Tables, tuple(map(np.concatenate, zip(*parts, strict=True))))
+        return list(map(np.concatenate, zip(*parts, strict=True)))
 
-    def _score(self, batch: SliceBatch, embeddings: bool) -> list[Table]:
-        network = self._network
-        out = network(batch)
-        if not (out.event_logits.isfinite().all() & out.prong_logits.isfinite().all()):
+    def _score(self, batch: SliceBatch, embeddings: bool) -> Tables:
+        out = self._network(batch)
+        if not torch.stack([logits.isfinite().all() for logits in out.logits.values()]).all():
             raise InputError(
                 "the network overflowed: the pixel values are far larger than this model can take"
             )
-        logits = (
-            network.event_head.coarse(out.event_logits),
-            out.event_logits,
-            out.prong_logits,
-            network.prong_head.coarse(out.prong_logits),
-        )
-        columns = slice(None if embeddings else 0)
-        tokens = out.event_embedding[:, columns], out.prong_embeddings[:, columns]
-        return [table.numpy(force=True) for table in (*(x.softmax(1) for x in logits), *tokens)]
+        tables = self._network.tables(out)
+        if not embeddings:
+            tables |= {each.name: tables[each.name][:, :0] for each in EMBEDDINGS}
+        return [table.numpy(force=True) for table in tables.values()]
 
 
 def _groups(batch: SliceBatch) -> Iterator[SliceBatch]:

@@ -1,44 +1,26 @@
-#include "tcvn/pixel_mapper.h"
-
+// NOvA's map rule. docs/python.md states it.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
-#include "tcvn/error.h"
+#include "tcvn/detail/deposits.h"
 
 namespace tcvn {
 namespace {
+
+using namespace detail;
 
 constexpr int kViews = 2;
 constexpr int kStartPlanes = 8;  // the window opens where this many planes hold kStartHits hits
 constexpr size_t kStartHits = 4;
 constexpr double kMaxCount = 255;
-constexpr double kGevPerCount = 2100 * 1.322e-4 / kMaxCount;
-constexpr int64_t kMaxIndex = 1 << 24;  // of planes, cells and hits
-constexpr int64_t kMaxProngs = 1 << 16;
 constexpr int32_t kOutside = -1;
 
-void check(const Slice& slice, const MapShape& shape) {
-  require(shape.views == kViews && shape.rows > 0 && shape.columns > 0 &&
-              shape.pixels() <= std::numeric_limits<int32_t>::max(),
-          "NOvA's rule makes maps of two views; it cannot make the shape (", shape.views, ", ",
-          shape.rows, ", ", shape.columns, ")");
-  const auto hits = static_cast<int64_t>(slice.hits.size());
-  require(hits <= kMaxIndex && slice.prong_count >= 0 && slice.prong_count <= kMaxProngs,
-          "expected at most ", kMaxIndex, " hits and 0-", kMaxProngs, " prongs, got ", hits,
-          " and ", slice.prong_count);
-  for (int64_t i = 0; i < hits; ++i) {
-    const Hit& hit = slice.hits[i];
-    require(std::isfinite(hit.energy), "hit ", i, " has energy ", hit.energy);
-    require(hit.view == 0 || hit.view == 1, "hit ", i, " has view ", hit.view, ", not 0 or 1");
+void check_coordinates(const std::vector<Hit>& hits) {
+  for (size_t i = 0; i < hits.size(); ++i) {
+    const Hit& hit = hits[i];
     require(hit.plane >= 0 && hit.plane < kMaxIndex && hit.cell >= 0 && hit.cell < kMaxIndex,
             "hit ", i, " has plane ", hit.plane, " and cell ", hit.cell, ", outside 0-",
             kMaxIndex - 1);
-  }
-  for (const auto& [prong, hit] : slice.associations) {
-    require(prong >= 0 && prong < slice.prong_count && hit >= 0 && hit < hits,
-            "an association of prong ", prong, " with hit ", hit, " is out of range: there are ",
-            slice.prong_count, " prongs and ", hits, " hits");
   }
 }
 
@@ -82,31 +64,30 @@ int32_t pixel_of(const Hit& hit, const MapWindow& window, const MapShape& shape)
   return static_cast<int32_t>((hit.view * shape.rows + row) * shape.columns + column);
 }
 
-// Sorts by pixel, then by hit.
-using Deposit = uint64_t;
-Deposit deposit(int32_t pixel, int64_t hit) { return Deposit(pixel) << 32 | Deposit(hit); }
-
-void append_map(std::vector<Deposit>& deposits, const std::vector<Hit>& hits, SparseMaps& maps) {
+void append_map(std::vector<Deposit>& deposits, const std::vector<Hit>& hits, const NovaRule& rule,
+                SparseMaps& maps) {
   std::sort(deposits.begin(), deposits.end());
   // A hit that is associated twice with a prong still has its energy only once.
   deposits.erase(std::unique(deposits.begin(), deposits.end()), deposits.end());
   for (auto next = deposits.begin(); next != deposits.end();) {
-    const Deposit pixel = *next >> 32;
+    const int32_t pixel = pixel_in(*next);
     double energy = 0;
-    for (; next != deposits.end() && *next >> 32 == pixel; ++next) {
-      energy += hits[static_cast<uint32_t>(*next)].energy;
+    for (; next != deposits.end() && pixel_in(*next) == pixel; ++next) {
+      energy += hits[hit_in(*next)].energy;
     }
     if (energy <= 0) continue;
-    maps.pixels.push_back(static_cast<int32_t>(pixel));
-    maps.values.push_back(std::min(kMaxCount, std::ceil(energy / kGevPerCount)));
+    maps.pixels.push_back(pixel);
+    maps.values.push_back(std::min(kMaxCount, std::ceil(energy / rule.energy_per_count)));
   }
   maps.close_map();
 }
 
 }  // namespace
 
-MapWindow append_maps(const Slice& slice, const MapShape& shape, SliceBatch& batch) {
-  check(slice, shape);
+MapWindow append_maps(const Slice& slice, const MapShape& shape, SliceBatch& batch,
+                      const NovaRule& rule) {
+  check_slice(slice, shape, kViews, "NOvA");
+  check_coordinates(slice.hits);
   const MapWindow window = find_window(slice.hits, shape);
 
   std::vector<int32_t> pixels(slice.hits.size());
@@ -116,13 +97,13 @@ MapWindow append_maps(const Slice& slice, const MapShape& shape, SliceBatch& bat
     pixels[hit] = pixel_of(slice.hits[hit], window, shape);
     if (pixels[hit] != kOutside) deposits.push_back(deposit(pixels[hit], hit));
   }
-  append_map(deposits, slice.hits, batch.slices);
+  append_map(deposits, slice.hits, rule, batch.slices);
 
   std::vector<std::vector<Deposit>> by_prong(slice.prong_count);
   for (const auto& [prong, hit] : slice.associations) {
     if (pixels[hit] != kOutside) by_prong[prong].push_back(deposit(pixels[hit], hit));
   }
-  for (auto& own : by_prong) append_map(own, slice.hits, batch.prongs);
+  for (auto& own : by_prong) append_map(own, slice.hits, rule, batch.prongs);
   batch.prong_counts.push_back(slice.prong_count);
   return window;
 }
