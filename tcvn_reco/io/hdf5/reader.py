@@ -36,7 +36,7 @@ class Role(Enum):
 
 def open_file(path: Path) -> Any:
     # `Rows` reads whole chunks and keeps what it needs, so HDF5's own cache would only add memory.
-    return h5py.File(path, "r", rdcc_nbytes=0)
+    return h5py.File(path if isinstance(path, Path) else path.open("rb"), "r", rdcc_nbytes=0)
 
 
 def provenance_of(file: Any) -> dict[str, Any] | None:

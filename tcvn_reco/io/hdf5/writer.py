@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -21,6 +22,7 @@ from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.values import Values
 from tcvn_reco.io.writer import Writer
 from tcvn_reco.selection import Status
+from tcvn_reco.urls import Url
 
 _CHUNK_BYTES = 64 << 10
 _PENDING_BYTES = 4 << 20  # a write to a dataset costs as much as thousands of rows
@@ -135,7 +137,7 @@ class Hdf5Writer(Writer):
         whole = len(kept) == 1 and all(mask.all() for mask in kept.values())
         verbatim = whole and not self.rules.may_drop and not self.scores_only
         if verbatim:
-            shutil.copyfile(next(iter(kept)).path, self._temporary)
+            _copy(next(iter(kept)).path, self._temporary)
         self._output = OutputFile(self._temporary, "r+" if verbatim else "w")
         self._closing.callback(self._output.close)
         left_out = []
@@ -170,3 +172,11 @@ def _growing_dataset(file: Any, name: str, empty: NDArray, slices: int) -> Any:
 
 def _layout(datasets: dict[str, NDArray]) -> dict[str, tuple[int, ...]]:
     return {name: empty.shape for name, empty in datasets.items()}
+
+
+def _copy(source: Path | Url, target: Path) -> None:
+    if isinstance(source, Path):
+        shutil.copyfile(source, target)  # by the kernel, where it can
+        return
+    with source.open() as stream, target.open("wb") as file:
+        shutil.copyfileobj(stream, file)
