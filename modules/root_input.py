@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from tcvn_reco import io
 from tcvn_reco.framework import Source
 from tcvn_reco.io.description import Description
+from tcvn_reco.urls import Url
 
 
 class RootInput(Source):
@@ -22,7 +24,7 @@ class RootInput(Source):
     config: Config
     item = "prong"
 
-    def open(self, path: Path) -> io.Reader:
+    def open(self, path: Path | Url) -> io.Reader:
         return self.config.open(path)
 
     def wrap(self, arrays: Any) -> io.Reader:
@@ -30,3 +32,11 @@ class RootInput(Source):
 
     def count_items(self, records: io.Chunk) -> NDArray[np.int64]:
         return records.prong_counts
+
+    def boundary(self, input_: io.Reader, position: int) -> int:
+        return input_.boundary(position)
+
+    def arrange(self, records: io.Chunk, products: Any, per_item: Collection[str]) -> Any:
+        from tcvn_reco.io.arrays import by_entry
+
+        return by_entry(records, products, per_item)

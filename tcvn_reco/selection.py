@@ -31,6 +31,7 @@ class Status(IntEnum):
     REJECTED = 5  # by a filter, or skipped after an error
     NOT_READ = 6  # outside the entries that the job read
     OTHER_VERTEX = 7  # a prong of a vertex other than the slice's first
+    NO_SLICE = 8  # a prong that belongs to none of its entry's slices
 
 
 @dataclass(frozen=True)

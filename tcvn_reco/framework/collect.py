@@ -25,6 +25,7 @@ class Collector(OutputFiles):
             for name, field in product.fields.items()
             if field.is_array and not field.on_request
         }
+        self.per_item = [name for name, (product, _) in self._fields.items() if product.per_item]
         self._chunks: list[Any] = []
         self._writers[HISTOGRAM_FILE].discard()  # the modules keep this run's histograms only
 

@@ -12,7 +12,7 @@ from tcvn_reco.errors import Configuration
 from tcvn_reco.framework.collect import Collector
 from tcvn_reco.framework.errors import BadOptions, FileOpenError, ServiceNotFound, setting_up
 from tcvn_reco.framework.event_loop import EventLoop, Progress
-from tcvn_reco.framework.file_names import FileName, local_path
+from tcvn_reco.framework.file_names import FileName
 from tcvn_reco.framework.history import Process
 from tcvn_reco.framework.inputs import Input
 from tcvn_reco.framework.layout import HISTOGRAM_FILE, HOMES, Entry, Layout
@@ -26,6 +26,7 @@ from tcvn_reco.framework.schedule import Schedule
 from tcvn_reco.framework.services import Services
 from tcvn_reco.jobfiles import read_job, table_at
 from tcvn_reco.parameters import validate
+from tcvn_reco.urls import Url, locate
 
 
 class Job:
@@ -73,10 +74,10 @@ class Job:
         """That of the latest run, even if it failed."""
 
     @property
-    def inputs(self) -> list[Path]:
+    def inputs(self) -> list[Path | Url]:
         if not self.source.config.fileNames:
             raise BadOptions("no input: give -s FILE or -S LIST, or set source.fileNames")
-        return [local_path(name, self.directory) for name in self.source.config.fileNames]
+        return [locate(name, self.directory) for name in self.source.config.fileNames]
 
     def run(self, progress: Progress | None = None) -> Report:
         """Read the input files and write the outputs."""
@@ -106,8 +107,10 @@ class Job:
             input_ = self.source.wrap(arrays)
             self._schedule.check(input_)
             collector = Collector(self._schedule, self.provenance, self.report)
-            self._loop(self._parts([input_]), collector).run()
-        return collector.result()
+            (part,) = self._parts([input_])
+            self._loop([part], collector).run()
+        records = input_.read(part.start, part.stop)
+        return self.source.arrange(records, collector.result(), collector.per_item)
 
     def new_report(self) -> Report:
         report = Report(self.services.scheduler.wantSummary, self.services.TimeTracker is not None)
@@ -137,7 +140,7 @@ class Job:
         return [FileName(pattern, label, process_name) for label, pattern in patterns.items()]
 
     @contextmanager
-    def _checked(self, path: Path) -> Iterator[Input]:
+    def _checked(self, path: Path | Url) -> Iterator[Input]:
         with setting_up("", FileOpenError), self.report.timing(self.source.label):
             input_ = self.source.open(path)
         with closing(input_):
@@ -146,7 +149,11 @@ class Job:
             yield input_
 
     def _parts(self, inputs: list[Input]) -> list[Part]:
-        return choose_parts(inputs, self.source.config.skipEvents, self.source.config.maxEvents)
+        parts = choose_parts(inputs, self.source.config.skipEvents, self.source.config.maxEvents)
+        for part in parts:
+            part.start = self.source.boundary(part.input, part.start)
+            part.stop = self.source.boundary(part.input, part.stop)
+        return parts
 
     def _loop(self, parts: list[Part], files: OutputFiles) -> EventLoop:
         return EventLoop(self.source, self._schedule, parts, files, self.report)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -206,7 +206,8 @@ class Source(Module, ABC):
     item: ClassVar[str]
 
     @abstractmethod
-    def open(self, path: Path) -> Input: ...
+    def open(self, path: Any) -> Input:
+        """Open a `Path`, or a `tcvn_reco.urls.Url`."""
 
     @abstractmethod
     def wrap(self, arrays: Any) -> Input:
@@ -214,3 +215,17 @@ class Source(Module, ABC):
 
     @abstractmethod
     def count_items(self, records: Any) -> Counts: ...
+
+    def boundary(self, input_: Any, position: int) -> int:
+        """The first record, from this one on, at which a job may start or stop reading."""
+        return position
+
+    def arrange(self, records: Any, products: Any, per_item: Collection[str]) -> Any:
+        """Give the result of `Job.process` the shape of the arrays that were wrapped.
+
+        Args:
+            records: Those that were processed.
+            products: An awkward array with a row for each of them.
+            per_item: The fields that hold a list of items.
+        """
+        return products

@@ -7,24 +7,31 @@ from pathlib import Path
 from typing import Any
 
 import awkward as ak
+import numpy as np
 
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.chunk import Chunk
+from tcvn_reco.io.columns import Column
+from tcvn_reco.io.entries import Entries
 from tcvn_reco.io.ntuple import NtupleReader
 from tcvn_reco.io.renaming import Branches
 from tcvn_reco.io.root.trees import to_values
+from tcvn_reco.io.split_reader import SplitReader
+from tcvn_reco.io.split_writer import as_stored
 from tcvn_reco.maps import SliceBatch
+from tcvn_reco.selection import Status
 from tcvn_reco.values import Values
 
 
 class ArrayReader(NtupleReader):
     """An awkward array of records, or a mapping of columns, with a row for each entry."""
 
+    PATH = Path("<arrays>")
     format = "arrays"
     provenance = None
 
     def __init__(self, arrays: Any, branches: Branches) -> None:
-        super().__init__(Path("<arrays>"), None)
+        super().__init__(self.PATH, None)
         try:
             self._arrays = ak.Array(arrays)
         except (TypeError, ValueError) as error:
@@ -52,3 +59,30 @@ class ArrayReader(NtupleReader):
     @staticmethod
     def _open(path: Path) -> None:
         return None
+
+
+def by_entry(slices: Chunk, columns: ak.Array, per_prong: Collection[str]) -> ak.Array:
+    """Added columns as an output holds them: with a list for each entry, if it has several slices.
+
+    Args:
+        slices: The slices of whole entries.
+        columns: A row for each of them, which may be None.
+        per_prong: The fields that hold a list of prongs.
+    """
+    if not isinstance(slices.reader, SplitReader):
+        return columns
+    entries = Entries(slices.reader.whole, slices.start, slices.stop)
+    fields = {}
+    for name in columns.fields:
+        column = columns[name]
+        if name not in per_prong:
+            fields[name] = ak.unflatten(column, entries.slice_counts)
+            continue
+        filled = np.repeat(~ak.to_numpy(ak.is_none(column)), slices.prong_counts)
+        found = ak.to_numpy(ak.flatten(column), allow_missing=False) if len(column) else np.empty(0)
+        size = found.shape[1] if found.ndim > 1 else None
+        added = Column("", name.rpartition("_prong_")[2], found.dtype.name, True, size)
+        data = added.unfilled(len(filled), Status.REJECTED)
+        data[filled] = found
+        fields[name] = ak.unflatten(as_stored(added, data, entries), entries.chunk.prong_counts)
+    return ak.Array(fields)

@@ -12,9 +12,11 @@ from pydantic import Field
 from tcvn_reco import jobfiles
 from tcvn_reco.errors import Configuration
 from tcvn_reco.exposure import ExposureRule
+from tcvn_reco.io.errors import reading
 from tcvn_reco.io.formats import open_reader
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.parameters import Parameters, validate
+from tcvn_reco.urls import Url
 
 _HOMES = ("source", "data")  # in a job for `run`, and in one for `train`
 
@@ -52,7 +54,7 @@ class Description(Parameters):
         ours = {name: table[name] for name in table if get_close_matches(name, names, cutoff=0.8)}
         return validate(Description, ours, f"{path}: {home}")
 
-    def open(self, path: str | os.PathLike[str]) -> Reader:
+    def open(self, path: str | os.PathLike[str] | Url) -> Reader:
         """Open an event file or URL with this description."""
         reader = open_reader(path, tree=self.tree, branches=self.branches, map_scale=self.mapScale)
         reader.checks_fit = self.checkInput
@@ -63,7 +65,8 @@ class Description(Parameters):
         """Read an awkward array of records, or a mapping of columns, as if it were a tree."""
         from tcvn_reco.io.arrays import ArrayReader
 
-        reader: Reader = ArrayReader(arrays, self.branches)
+        with reading(ArrayReader.PATH):
+            reader = ArrayReader(arrays, self.branches).by_slice()
         reader.checks_fit = self.checkInput
         return reader
 

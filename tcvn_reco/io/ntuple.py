@@ -22,6 +22,14 @@ _OWNERSHIPS = (names.ASSOCIATIONS, ("prong_hits",), ("hit_prong",))
 class NtupleReader(Reader):
     """A record for each entry. However its prongs own their hits, it gives them as pairs."""
 
+    def by_slice(self) -> Reader:
+        # A skim without hits still tells its slices apart by its prongs.
+        if not ("hit_slice" in self if self.has_hits else "prong_slice" in self):
+            return self
+        from tcvn_reco.io.split_reader import SplitReader
+
+        return SplitReader(self)
+
     @property
     def prong_list(self) -> str | None:
         """A branch with one value for each prong."""
@@ -76,6 +84,8 @@ class NtupleReader(Reader):
         """The columns without which the hits cannot be scored."""
         if not self.has_hits:
             return max(names.HIT_KINDS, key=lambda hits: sum(name in self for name in hits))
+        if "prong_slice" in self and "hit_slice" not in self:
+            return ("hit_slice",)
         counted = self.lists_prongs or "nprong" in self
         if self.has_prong_maps:
             return () if counted else ("prong_energy",)

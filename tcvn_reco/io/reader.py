@@ -53,6 +53,8 @@ class Reader(ABC):
     """False if the file only says how many prongs each slice has."""
     map_shape: MapShape | None = None
     """The shape of stored maps; None if there are none."""
+    slice_offsets: NDArray[np.int64] | None = None
+    """In the reader behind a `SplitReader`: each entry's first slice, followed by the total."""
 
     def __init__(self, path: Path, file: Any) -> None:
         self.path = path
@@ -209,6 +211,20 @@ class Reader(ABC):
         """Lives as long as the open file."""
         _ = self.file
         return self._cache
+
+    def by_slice(self) -> Reader:
+        """A reader with a record for each slice: this one, unless its entries hold several."""
+        return self
+
+    def slice_counts(self, start: int, stop: int) -> NDArray[np.int64]:
+        """How many slices each of these entries holds."""
+        if self.slice_offsets is None:
+            return np.ones(stop - start, np.int64)
+        return np.diff(self.slice_offsets[start : stop + 1])
+
+    def boundary(self, position: int) -> int:
+        """The first slice, from this one on, that starts an entry; or the end of the file."""
+        return position
 
     def column(self, chunk: Chunk, own_name: str) -> Values:
         """A chunk's values of a stored column, or of one that the description works out."""

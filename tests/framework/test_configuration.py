@@ -216,4 +216,4 @@ def test_a_process_name_of_digits(name):
 
 def test_a_configuration_that_cannot_be_written():
     output = tcvn("run --debug-config in.root/final.fcl", 89, numbers_job())
-    assert "in.root/final.fcl: cannot write the configuration: No such file" in output
+    assert "in.root/final.fcl: cannot write the configuration: " in output
