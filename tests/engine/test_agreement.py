@@ -29,7 +29,7 @@ def portable_scores(model, batch):
         return module_scores(model, batch)
 
 
-@pytest.fixture(scope="module", params=["demo", *PRESETS])
+@pytest.fixture(scope="module", params=["demo", "paper", "compact"])
 def case(request, tmp_path_factory):
     """The shipped, trained model and both presets, on simulated slices and awkward ones."""
     if request.param == "demo":

@@ -21,6 +21,7 @@ from tcvn_reco.classes import NOVA_EVENT, NOVA_PRONG
 from tcvn_reco.errors import InputError, ModelError
 from tcvn_reco.model import TransformerCVN
 from tcvn_reco.modelfile import is_model_file
+from tcvn_reco.scoring.declaration import Declaration
 
 # Written by release 0.1.0, with the scores that stock torch operators gave in float64. Users keep
 # such files for years: never write these again, and give a new format a pair of its own.
@@ -70,6 +71,39 @@ def test_a_format_1_file_still_gives_its_scores():
     assert_same_scores(Classifier(FROZEN).predict([MAPS], embeddings=True), expected, 1e-5)
     module = TransformerCVN.load(FROZEN)
     assert_same_scores(module_scores(module, SliceBatch.from_dense([MAPS])), expected, 1e-5)
+
+
+def test_a_format_1_file_gets_its_declaration_from_its_notes(written):
+    prior = {
+        "event": dict.fromkeys(NOVA_EVENT.coarse, 0.25),
+        "prong": dict.fromkeys(NOVA_PRONG.coarse, 0),
+    }
+    training = {
+        "data": {"maxProngs": 20, "eventLabel": "mine", "prongLabel": None},
+        "class_prior": prior,
+    }
+    info = Classifier(written(assemble(changed((("notes", "training"), training))))).info
+    assert (info.prong_choice.limit, info.saw_prongs, info.pixel_spread) == (20, False, None)
+    assert [(it.truth, it.trained) for it in info.outputs] == [("mine", True), (None, False)]
+    assert Classifier(FROZEN).info.declared() == Declaration().declared()
+
+
+@pytest.mark.parametrize(
+    "notes", [3, {"data": []}, {"data": {"maxProngs": "x"}, "class_prior": {"prong": {"a": 1}}}]
+)
+def test_a_users_own_notes_in_a_format_1_file_declare_nothing(written, notes):
+    info = Classifier(written(assemble(changed((("notes", "training"), notes))))).info
+    assert info.declared() == Declaration().declared()
+
+
+def test_a_format_2_file_still_gives_its_scores():
+    path = FROZEN.with_name("format_2.safetensors")
+    outputs = Classifier(path).predict([MAPS], embeddings=True).outputs
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert list(outputs) == list(expected) and "prong_shape_fine" in outputs
+    for name, rows in expected.items():
+        np.testing.assert_allclose(outputs[name], rows, 1e-5, 1e-5, err_msg=name)
+    assert TransformerCVN.load(path).config.declared() == Classifier(path).info.declared()
 
 
 def test_info(written):

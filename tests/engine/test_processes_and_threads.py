@@ -24,8 +24,8 @@ def many():
 def test_a_long_batch_repeats_its_scores(tiny, tiny_path, many, threads):
     scores = Classifier(tiny_path, threads).predict(many, embeddings=True)
     once = tiny.predict(many.take(slice(50)), embeddings=True)
-    for name, table in vars(once).items():
-        np.testing.assert_array_equal(getattr(scores, name), np.concatenate([table] * 22))
+    for name, table in once.outputs.items():
+        np.testing.assert_array_equal(scores.outputs[name], np.concatenate([table] * 22))
 
 
 def test_threads_can_share_classifiers(tiny):

@@ -175,7 +175,7 @@ def test_columns_of_any_type(dtype):
         ({"hit_counts": [0, 1]}, "leave 1 hits"),
         ({"prong_counts": [0, -1]}, "0-65536 prongs"),
         ({"prong_counts": [0, 10**7]}, "0-65536 prongs"),
-        ({"shape": (3, 400, 280)}, "two views"),
+        ({"shape": (3, 400, 280)}, "2 views"),
         ({"shape": (100, 80)}, "views, rows and columns"),
     ],
     ids=str,

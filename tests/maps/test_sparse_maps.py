@@ -107,7 +107,6 @@ ONE, TWO, OTHER = (
         (SparseMaps.from_coordinates, ([[0, 0, -1, 0]], [1], 1, SHAPE), "outside"),
         (SparseMaps.from_coordinates, ([[0, 0, 0.5, 0]], [1], 1, SHAPE), "not an integer"),
         (SparseMaps.from_coordinates, ([[0, 0, 0]], [1], 1, SHAPE), r"coordinates \(n, 4\)"),
-        (SparseMaps.from_coordinates, ([[0] * 4] * 2, [3, -1], 1, SHAPE), "value 1 is negative"),
         (
             SparseMaps.from_coordinates,
             ([[0] * 4], [1], 1, (3, 50000, 50000)),

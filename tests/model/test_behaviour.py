@@ -20,7 +20,7 @@ from tcvn_reco.errors import InputError
 from tcvn_reco.model import PRESETS, MapTensors
 
 
-@pytest.fixture(scope="module", params=PRESETS)
+@pytest.fixture(scope="module", params=["paper", "compact"])
 def model(request):
     return make_model(PRESETS[request.param])
 

@@ -134,7 +134,9 @@ def test_training_gradients_match_the_dense_reference(paper):
         return dict(zip(parameters, torch.autograd.grad(loss, parameters.values()), strict=True))
 
     expected = gradients(*dense_logits(parameters, slices, training=True))
-    torch.testing.assert_close(gradients(*paper(SliceBatch.from_dense(slices))), expected)
+    torch.testing.assert_close(
+        gradients(*paper(SliceBatch.from_dense(slices)).logits.values()), expected
+    )
 
 
 def test_parameter_count():

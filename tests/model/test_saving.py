@@ -11,6 +11,15 @@ from tcvn_reco.errors import ModelError
 from tcvn_reco.model import PRESETS, TransformerCVN
 
 
+class Doubled(torch.nn.Sequential):
+    def forward(self, x):
+        return super().forward(super().forward(x))
+
+
+def swapped(embed):
+    return lambda maps: tuple(tokens.flip(1) for tokens in embed(maps))
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.safetensors"
@@ -26,7 +35,7 @@ def test_a_loaded_model_is_the_saved_one(preset, path):
     assert torch.equal(torch.get_rng_state(), generator)
     assert loaded.config == model.config and not loaded.training
     assert all(parameter.requires_grad for parameter in loaded.parameters())
-    batch = random_slices([2, 0])
+    batch = random_slices([2, 0], model.config.map_shape)
     assert_same_scores(module_scores(loaded, batch), module_scores(model.eval(), batch))
 
 
@@ -67,6 +76,10 @@ def test_any_precision_is_saved_as_float32(dtype, path):
         (lambda model: model.notes.update(log="x" * 2**23), "header is over 8 MiB"),
         (lambda model: setattr(model, "notes", "text"), "expected dict for 'notes'"),
         (lambda model: model.slice_cnn.append(torch.nn.Tanh()), "no operator for Tanh"),
+        (lambda model: model.slice_cnn.insert(2, Doubled(torch.nn.ReLU())), "Doubled.* of its own"),
+        (lambda model: setattr(model, "energy", torch.nn.Linear(6, 1)), "energy.bias is no part"),
+        (lambda model: model.prong_cnn.register_forward_hook(lambda *call: -call[2]), "differs"),
+        (lambda model: setattr(model, "embed", swapped(model.embed)), "differs"),
     ],
 )
 def test_a_model_that_could_not_be_read_back_leaves_the_old_file(spoil, cause, path):
@@ -76,6 +89,15 @@ def test_a_model_that_could_not_be_read_back_leaves_the_old_file(spoil, cause, p
     with pytest.raises(ModelError, match=cause):
         model.save(path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["earlier"]
+
+
+def test_the_engine_runs_relu_dropout_and_residual_blocks(path):
+    model, batch = make_model(), random_slices([2, 1])
+    block = sparse.Residual(sparse.Conv2d(5, 5, 3), torch.nn.ReLU(), torch.nn.Dropout(0.5))
+    model.slice_cnn.insert(2, block)
+    model.train().save(path)
+    expected = module_scores(model.eval(), batch)
+    assert_same_scores(Classifier(path).predict(batch, True), expected, 1e-4)
 
 
 def test_a_changed_layer_runs_in_the_engine_but_is_not_rebuilt_as_another(path):

@@ -1,7 +1,6 @@
 import dataclasses
 import json
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
@@ -9,6 +8,7 @@ from tcvn_reco import fhicl
 from tcvn_reco.classes import Classes
 from tcvn_reco.errors import InputError
 from tcvn_reco.model import PRESETS, ModelConfig, TransformerCVN
+from tcvn_reco.scoring.declaration import Declaration
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ from tcvn_reco.model import PRESETS, ModelConfig, TransformerCVN
         ({"map_shape": [100, 80]}, "map_shape"),
         ({"map_shape": [2, 0, 80]}, "map_shape: "),
         ({"map_shape": [100, 80, 2]}, "over 64 views"),
-        ({"event_classes": ["a", "b"]}, "event_classes: "),
+        ({"event_classes": "ab"}, "event_classes: "),
         ({"event_classes": {"fine": ["a"]}}, "event_classes: .*coarse_of"),
     ],
     ids=str,
@@ -70,11 +70,8 @@ def test_settings_as_people_type_them():
     )
 
 
-def test_the_manual_gives_every_setting_of_both_presets():
-    page = (Path(__file__).parents[2] / "docs" / "model.md").read_text(encoding="utf-8")
-    for field in dataclasses.fields(ModelConfig):
-        values = [getattr(config, field.name) for config in PRESETS.values()]
-        row = f"| `{field.name}` |"
-        if not isinstance(values[0], Classes | float):
-            row += "".join(f" `{value}` |" for value in values)
-        assert row in page
+def test_every_setting_is_documented():
+    described = ModelConfig.__doc__ + Declaration.__doc__
+    assert [
+        it.name for it in dataclasses.fields(ModelConfig) if f" {it.name}: " not in described
+    ] == []

@@ -50,7 +50,7 @@ def test_the_default_job_copies_its_input_and_adds_scores():
         rows = scored if "prong" in prefix else slice(None)
         wanted = np.vstack([getattr(scores, attribute) for scores in expected])
         assert_array_equal(table(after, prefix, names)[rows], wanted)
-    assert len(after.fields) == len(before.fields) + (4 + 10 + 1) + (5 + 9 + 1)
+    assert len(after.fields) == len(before.fields) + sum(len(it.fields) for it in info.outputs) + 2
     best = np.argmax([scores.event for scores in expected], axis=1)
     assert f"tcvn: slices scored = {ENTRIES}\n" in output
     assert f"tcvn: slices most like nue = {(best == 1).sum()}\n" in output
@@ -110,7 +110,7 @@ def test_what_is_left_out_holds_minus_5_with_its_reason():
     assert scores.tcvn_prong_status.tolist() == [[0, 2, *[0] * 9, 2, 1], [1], []]
     assert (scores.tcvn_numuid == -5).tolist() == [False, True, False]
     assert_array_equal(flat(scores.tcvn_prong_muonid) == -5, flat(scores.tcvn_prong_status) != 0)
-    assert "prongs left out (not among the most energetic) = 2" in str(job.report)
+    assert "prongs left out (past the model's limit) = 2" in str(job.report)
 
 
 def test_arrays_in_memory_give_what_a_file_does():

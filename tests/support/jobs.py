@@ -125,5 +125,5 @@ def write_other_model(path):
         description = json.loads(file.metadata()["tcvn_reco"])
     tensors = modelfile.ModelFile.read("demo").tensors()
     changed = {name: 1.02 * tensor for name, tensor in tensors.items()}
-    Path(path).write_bytes(modelfile.serialise(description, changed))
+    Path(path).write_bytes(modelfile.serialise(description, changed).contents)
     return path

@@ -29,6 +29,26 @@ TINY = ModelConfig(
 )
 
 
+# A number for slices, and a second set of classes for prongs.
+FURTHER_OUTPUTS = (
+    {
+        "name": "energy",
+        "number": {"unit": "GeV", "logarithmic": True, "centre": 0.7, "spread": 0.5},
+        "truth": "true_energy",
+        "where": "true_iscc",
+    },
+    {
+        "name": "prong_shape",
+        "per": "prong",
+        "classes": {
+            "fine": ["muon", "proton", "electron", "photon"],
+            "coarse": ["track", "shower"],
+            "coarse_of": ["track", "track", "shower", "shower"],
+        },
+    },
+)
+
+
 @functools.cache
 def example_slices():
     """The example file's slices, as the producer selects them."""
