@@ -21,27 +21,36 @@ class Padding(NamedTuple):
     filled: Tensor
     """(slices, longest): whether the slot is in use."""
     slots: Tensor
-    """(tokens,): each token's slot in the flattened batch."""
+    """Each token's slot in the flattened batch, followed by any unused slots."""
 
     @classmethod
     def of(cls, prong_counts: Tensor) -> Padding:
         """For the tokens of all slices, followed by those of all prongs."""
-        # The import takes seconds, and a single slice needs no padding.
-        from torch_geometric.utils import to_dense_batch
+        slices, device = len(prong_counts), prong_counts.device
+        slot = torch.arange(1 + (int(prong_counts.max()) if slices else 0), device=device)
+        filled = slot <= prong_counts[:, None]
+        tokens = (prong_counts.cumsum(0) - prong_counts + (slices - 1))[:, None] + slot
+        tokens[:, 0] = torch.arange(slices, device=device)
+        slots = tokens.masked_fill(~filled, torch.iinfo(tokens.dtype).max).flatten().argsort()
+        return cls(tokens * filled, filled, slots)
 
-        slices = torch.arange(len(prong_counts), device=prong_counts.device)
-        owners, order = torch.cat([slices, torch.repeat_interleave(prong_counts)]).sort(stable=True)
-        longest = None if len(slices) else 1
-        tokens, filled = to_dense_batch(order, owners, 0, longest, len(slices))
-        slots = torch.empty_like(order).scatter_(0, order, filled.flatten().nonzero()[:, 0])
-        return cls(tokens, filled, slots)
+    @classmethod
+    def of_pairs(cls, prongs: Tensor) -> Padding:
+        """As `of`, with one prong a slice and a slice for each row. Unlike that, it traces."""
+        tokens = (
+            torch.arange(2 * prongs.size(0), device=prongs.device)
+            .view(2, prongs.size(0))
+            .t()
+            .contiguous()
+        )
+        return cls(tokens, torch.ones_like(tokens, dtype=torch.bool), tokens.flatten().argsort())
 
 
 def attend(qkv: Tensor, heads: int, padding: Padding | None) -> tuple[Tensor, Tensor]:
     """The attended values, and the weights. Without padding, `qkv` is a single slice's."""
     if padding is not None and backend_for(qkv) is native:
         return _Attend.apply(qkv, heads, padding)
-    width = int(qkv.size(1)) // 3
+    tokens, width = qkv.size(0), int(qkv.size(1)) // 3
     if padding is None:
         qkv = qkv.view(1, -1, 3, heads, width // heads)
     else:
@@ -53,7 +62,9 @@ def attend(qkv: Tensor, heads: int, padding: Padding | None) -> tuple[Tensor, Te
         affinity = affinity.masked_fill(~padding.filled[:, None, None], -torch.inf)
     weights = affinity.softmax(-1)
     attended = (weights @ values).transpose(1, 2).reshape(-1, width)
-    return attended if padding is None else attended.index_select(0, padding.slots), weights
+    if padding is not None:
+        attended = attended.index_select(0, padding.slots[:tokens])
+    return attended, weights
 
 
 class _Attend(torch.autograd.Function):

@@ -100,16 +100,18 @@ class TransformerCVN(nn.Module):
 
     def embed(self, maps: MapTensors) -> tuple[Tensor, Tensor]:
         """One token for each slice, and one for each prong, from its own map alone."""
-        return (
-            self.slice_cnn(self.pixels(maps.slice_pixels, maps.slice_values, maps.slice_sizes)),
-            self.prong_cnn(self.pixels(maps.prong_pixels, maps.prong_values, maps.prong_sizes)),
+        slices, prongs = self.pixels.together(
+            (maps.slice_pixels, maps.slice_values, maps.slice_sizes),
+            (maps.prong_pixels, maps.prong_values, maps.prong_sizes),
         )
+        return self.slice_cnn(slices), self.prong_cnn(prongs)
 
     def classify(self, slices: Tensor, prongs: Tensor, prong_counts: Tensor) -> Output:
         """From the tokens that `embed` gives, or any selection of them."""
         if self.config.prong_choice.alone:
-            own = slices.repeat_interleave(prong_counts, 0)
-            _, prongs, _ = self._encode(own, prongs, torch.ones_like(own[:, 0], dtype=torch.long))
+            own = slices.repeat_interleave(prong_counts, 0, output_size=prongs.size(0))
+            pairs, _ = self.encoder(torch.cat([own, prongs]), Padding.of_pairs(prongs))
+            prongs = pairs[prongs.size(0) :]
             slices, _, attention = self._encode(slices, own[:0], torch.zeros_like(prong_counts))
         else:
             slices, prongs, attention = self._encode(slices, prongs, prong_counts)

@@ -17,6 +17,8 @@ from tcvn_reco.sparse.window import Pair, Window
 T = TypeVar("T")
 
 AXIS = 1 << AXIS_BITS
+COLUMN_BITS = AXIS - 1
+ROW_BITS = COLUMN_BITS * AXIS
 
 # What nn.ReLU, nn.GELU and nn.Dropout call. Other modules go inside `Pointwise`.
 _SITE_BY_SITE = (F.relu, F.gelu, F.dropout)
@@ -24,7 +26,7 @@ _SITE_BY_SITE = (F.relu, F.gelu, F.dropout)
 
 def make_keys(image: Tensor | int, row: Tensor, column: Tensor) -> Tensor:
     """One int64 a site, which sorts by image, row and column."""
-    return (image * AXIS + row) * AXIS + column
+    return column.add(row.add(image, alpha=AXIS), alpha=AXIS)
 
 
 def _cache_key(build: Callable[..., Any], arguments: Hashable) -> Hashable:
@@ -75,6 +77,13 @@ class Sites:
         """The sites `keys` on the grid that the window's stride leaves."""
         rows, columns = (-(-n // step) for n, step in zip(self.shape, window.stride, strict=True))
         return Sites(keys, self.batch_size, (rows, columns))
+
+    def depth(self, stride: Pair) -> int:
+        """How many times the stride applies until it leaves one site an image; at least once."""
+        depth = 1
+        while any(1 < step**depth < n for n, step in zip(self.shape, stride, strict=True)):
+            depth += 1
+        return depth
 
     def same_as(self, other: Sites) -> bool:
         # Comparing keys makes the host wait for a GPU.

@@ -36,6 +36,11 @@ class Window(NamedTuple):
         return _core.padding(self)
 
     @property
+    def cell(self) -> Window:
+        """The inputs that one output stands for."""
+        return Window(self.stride, self.stride, (1, 1))
+
+    @property
     def taps(self) -> int:
         return self.size[0] * self.size[1]
 

@@ -1,4 +1,4 @@
-"""The portable convolution has a branch for few sites and one for many. Either holds for both."""
+"""The portable convolution has branches for few sites and for many. Each holds for both."""
 
 import pytest
 import torch
@@ -30,23 +30,23 @@ every_window = pytest.mark.parametrize(
 
 
 class OnTensors(torch.nn.Module):
-    def __init__(self, layer):
+    def __init__(self, layer, shape):
         super().__init__()
-        self.layer = layer
+        self.layer, self.shape = layer, shape
 
     def forward(self, features, keys):
-        return self.layer(SparseTensor(features, Sites(keys, 2, SHAPE))).features
+        return self.layer(SparseTensor(features, Sites(keys, 2, self.shape))).features
 
 
 @every_window
-@pytest.mark.parametrize("traced_on", [FEW, MANY])
-def test_a_trace_holds_for_any_number_of_sites(window, traced_on):
+@pytest.mark.parametrize(("traced_on", "shape"), [(FEW, SHAPE), (MANY, SHAPE), (FEW, (9, 11))])
+def test_a_trace_holds_for_any_number_of_sites(window, traced_on, shape):
     layer = Conv2d(20, 6, *window)
-    example = SparseTensor.from_dense(random_images(0, 2, 20, SHAPE, traced_on))
+    example = SparseTensor.from_dense(random_images(0, 2, 20, shape, traced_on))
     with quietly():
-        frozen = freeze(trace(OnTensors(layer), (example.features, example.sites.keys)))
+        frozen = freeze(trace(OnTensors(layer, shape), (example.features, example.sites.keys)))
     for density in (0, FEW, MANY):
-        images = random_images(1, 2, 20, SHAPE, density)
+        images = random_images(1, 2, 20, shape, density)
         x, weights = SparseTensor.from_dense(images), as_reference(layer.weight, layer.bias)
         expected = dense_conv(images.double(), mask_of(images), layer.window, *weights)
         out = layer(x).with_features(frozen(x.features, x.sites.keys))

@@ -22,7 +22,7 @@ class Tables(NamedTuple):
 def output_sites(sites: Sites, window: Window) -> Sites:
     if not window.strided:
         return sites
-    return sites.cached(_coarsen, Window(window.stride, window.stride, (1, 1)))
+    return sites.cached(_coarsen, window.cell)
 
 
 def window_tables(sites: Sites, window: Window) -> Tables:
@@ -44,7 +44,7 @@ def _coarsen(sites: Sites, cell: Window) -> Sites:
     """
     if not len(sites.keys):
         return sites.coarse(sites.keys, cell)
-    depth = max(map(_strides_to_one, sites.shape, cell.stride))
+    depth = sites.depth(cell.stride)
     with runtime.launcher(sites.keys) as kernels:
         keys, counts = kernels.coarsen(sites.keys.contiguous(), cell, depth)
     levels = [sites]
@@ -53,10 +53,3 @@ def _coarsen(sites: Sites, cell: Window) -> Sites:
         levels.append(finer.coarse(row[:count], cell))
         finer.remember(levels[-1], _coarsen, cell)
     return levels[1]
-
-
-def _strides_to_one(extent: int, stride: int) -> int:
-    count = 1
-    while 1 < stride**count < extent:
-        count += 1
-    return count

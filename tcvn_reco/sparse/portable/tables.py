@@ -1,0 +1,100 @@
+"""Neighbour tables, in the forms that the layers use. Each is for `Sites.cached`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from tcvn_reco.sparse.portable.levels import NO_SITE, constant, output_sites
+from tcvn_reco.sparse.portable.segments import Segments
+from tcvn_reco.sparse.tensor import AXIS, COLUMN_BITS, ROW_BITS, Sites
+from tcvn_reco.sparse.window import Window
+
+# For a wider window, a CPU is quicker with one search a line, although that takes more operators.
+_NARROW = 3
+
+
+def table(sites: Sites, window: Window, transposed: bool) -> Tensor:
+    """(rows to write, taps): 1 + the row to read, or 0 where there is none."""
+    if transposed:
+        forward = sites.cached(table, window, False)
+        outputs = torch.arange(1, forward.size(0) + 1, device=forward.device)[:, None]
+        reverse = forward.new_zeros(sites.keys.size(0) + 1, window.taps)
+        return reverse.scatter_(0, forward, outputs.expand_as(forward))[1:]
+    centres = output_sites(sites, window).keys
+    if window.strided:
+        down, across = window.stride
+        row, column = centres & ROW_BITS, centres & COLUMN_BITS
+        centres = centres.add(row, alpha=down - 1).add(column, alpha=across - 1)
+    by_line = sites.keys.is_cpu and window.size[1] > _NARROW and window.dilation[1] == 1
+    return (_search_lines if by_line else _search_taps)(sites.keys, centres[:, None], window)
+
+
+def _steps(window: Window, columns: int, device: torch.device) -> Tensor:
+    """From a window's centre to the keys under the first `columns` taps of each of its lines."""
+    (down, across), (top, left) = window.dilation, window.padding
+    taps = [(row, column) for row in range(window.size[0]) for column in range(columns)]
+    return constant(tuple((r * down - top) * AXIS + c * across - left for r, c in taps), device)
+
+
+def _search_taps(keys: Tensor, centres: Tensor, window: Window) -> Tensor:
+    wanted = centres + _steps(window, window.size[1], keys.device)
+    after = torch.searchsorted(keys, wanted, right=True)
+    return after * (keys.take(after - 1) == wanted)
+
+
+def _search_lines(keys: Tensor, centres: Tensor, window: Window) -> Tensor:
+    """The sites under one line of a window are consecutive."""
+    width = window.size[1]
+    starts = (centres + _steps(window, 1, keys.device)).view(-1, 1)
+    candidates = torch.searchsorted(keys, starts) + constant((*range(1, width + 1),), keys.device)
+    columns = F.pad(keys, (1, width), value=NO_SITE).take(candidates) - starts
+    lines = starts.new_zeros(starts.size(0), width + 1)
+    return lines.scatter_(1, columns.clamp(max=width), candidates)[:, :-1].reshape(-1, window.taps)
+
+
+def bags(sites: Sites, window: Window, by_tap: bool) -> tuple[Tensor, Tensor]:
+    """For `embedding_bag`: the rows that each output reads, and where its list starts.
+
+    With `by_tap` those are among the products of every input with every tap.
+    """
+    neighbours = sites.cached(table, window, False)
+    exists, taps = neighbours != 0, window.taps
+    if by_tap:
+        rows = constant((*range(-taps, 0),), neighbours.device).add(neighbours, alpha=taps)
+    else:
+        rows = neighbours - 1
+    counts = exists.sum(1)
+    return rows.masked_select(exists), counts.cumsum(0) - counts
+
+
+def weight_bags(sites: Sites, window: Window, channels: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The input of each pair; and, as `bags`, the rows of the weight that its channels meet."""
+    source, taps, firsts = sites.cached(_pairs, window)
+    rows = constant((*range(channels),), taps.device).add(taps[:, None], alpha=channels)
+    return source, rows.view(-1), firsts * channels
+
+
+def _pairs(sites: Sites, window: Window) -> tuple[Tensor, Tensor, Tensor]:
+    rows, firsts = sites.cached(bags, window, True)
+    source = rows.div(window.taps, rounding_mode="trunc")
+    return source, rows.sub(source, alpha=window.taps), firsts
+
+
+def pairs_by_tap(
+    sites: Sites, window: Window, transposed: bool
+) -> tuple[Tensor, Tensor, Sequence[Tensor]]:
+    """The rows to read and to write, tap after tap, and how many each tap has."""
+    neighbours = sites.cached(table, window, transposed).t().contiguous()
+    tap, target = neighbours.nonzero().unbind(1)
+    return neighbours[tap, target] - 1, target, (neighbours != 0).sum(1).unbind()
+
+
+def images(sites: Sites) -> Segments:
+    owners = sites.images
+    every = torch.arange(sites.batch_size + 1, device=owners.device)
+    starts = torch.searchsorted(owners, every)
+    return Segments(owners, starts.diff().clamp(min=1)[:, None], starts)
