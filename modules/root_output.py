@@ -52,7 +52,12 @@ class RootOutput(Output):
         self._idle: list[str] = []
         rules = [self._translated(rule, inputs) for rule in self.config.outputCommands]
         self._writer = io.open_writer(
-            path, inputs, list(self._origins), rules=rules, scores_only=self.config.scoresOnly
+            path,
+            inputs,
+            list(self._origins),
+            rules=rules,
+            scores_only=self.config.scoresOnly,
+            filtered=bool(self.config.SelectEvents),
         )
         try:
             if gaps:

@@ -149,14 +149,20 @@ def as_histograms(totals: Mapping[str, float]) -> dict[str, Any]:
 
 
 def _is_pot(name: str) -> bool:
-    return any(map(_POT.fullmatch, _words(_last_part(name))))
+    return any(map(_POT.fullmatch, _telling_words(name)))
 
 
 @lru_cache(maxsize=1 << 12)
 def _is_exposure(name: str) -> bool:
-    words = _words(_last_part(name))
+    words = _telling_words(name)
     named = any(_POT.fullmatch(word) or _OTHER.fullmatch(word) for word in words)
     return named and not any(map(_RATES_AND_SETTINGS.fullmatch, words))
+
+
+def _telling_words(name: str) -> list[str]:
+    """The words of a path's last part, or of its folder if that part says nothing: `pot/sum`."""
+    folder, _, last = name.rpartition("/")
+    return _words(_last_part(folder) if last.lower() in ("total", "sum", "value") else last)
 
 
 def _words(name: str) -> list[str]:

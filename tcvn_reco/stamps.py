@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tcvn_reco.errors import Error
+from tcvn_reco.urls import Url
 
 # A digest covers all of a small file, and evenly spaced blocks of a large one, both ends included.
 _BLOCKS = 32
@@ -29,10 +30,13 @@ class Stamp:
     inode: int = 0
     size: int = 0
     mtime_ns: int = 0
+    url: Url | None = None
 
     @classmethod
     def of(cls, path: Any) -> Stamp:
         """The stamp of `path` now."""
+        if isinstance(path, Url):
+            return cls(str(path), url=path)
         try:
             status = os.stat(path)  # noqa: PTH116
         except (OSError, TypeError):
@@ -42,6 +46,8 @@ class Stamp:
 
     def verify(self) -> None:
         """Raise `InputChanged` unless the file is still as it was."""
+        if self.url:
+            self.url.verify()
         if self.location is None:
             return
         now = Stamp.of(self.location)

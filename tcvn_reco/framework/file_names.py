@@ -49,6 +49,8 @@ class FileName:
             name, width, number = match.groups()
             if number:
                 return str(numbers[number]).zfill(int(width or 0)) if numbers else "-"
+            if name in ("ifd", "ifp") and not isinstance(input_, Path):
+                raise Configuration(f"%{name} needs a local input, and {input_} is a URL")
             return words[name] if name in words else str(_OF_INPUT[name](input_))
 
         return Path(_PLACEHOLDER.sub(value, os.path.expanduser(self.pattern)))  # noqa: PTH111
@@ -61,7 +63,7 @@ def refuse_clashes(
 
     Each output is a path, its module's label and, if it has just one, its input.
     """
-    read = {_identity(path): path for path in inputs}
+    read = {_identity(path): path for path in inputs if isinstance(path, Path)}
     claimed: dict[object, str] = {}
     for path, label, input_ in outputs:
         owner = f'output "{label}"' + (f" of {input_}" if input_ else "")
@@ -75,7 +77,7 @@ def refuse_clashes(
 
 
 def local_path(name: str, directory: Path) -> Path:
-    """The file that a name in a job stands for."""
+    """The file that a name in a job stands for, where that cannot be a URL."""
     _refuse_url(name)
     return directory / os.path.expanduser(name)  # noqa: PTH111 (pathlib's raises for ~nobody)
 
@@ -86,7 +88,7 @@ def partial_name(path: Path) -> Path:
 
 def _refuse_url(name: str) -> None:
     if re.match(r"\w+://", name):
-        raise Configuration(f"{name} is a URL; only local and mounted files can be used")
+        raise Configuration(f"{name} is a URL; only an input can be one")
 
 
 def _identity(path: Path) -> object:

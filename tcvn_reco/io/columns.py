@@ -13,6 +13,9 @@ from tcvn_reco.errors import InputError
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.selection import NOT_FILLED, Status
 
+KEY_COLUMNS = ("run", "subrun", "cycle", "batch", "event", "slice")
+"""All that may identify a slice. A scores-only output holds those that its inputs have."""
+
 
 @dataclass(frozen=True)
 class Column:
@@ -73,5 +76,4 @@ class KeepRules:
 
     def copies(self, reader: Reader, own_name: str) -> bool:
         """Whether an input's column is written. A rule may use the file's name for it, or ours."""
-        ours = (alias for alias, own in reader.aliases.items() if own == own_name)
-        return not self.may_drop or self.keeps(own_name, *ours)
+        return not self.may_drop or self.keeps(own_name, *reader.our_names_for(own_name))

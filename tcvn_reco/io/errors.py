@@ -13,6 +13,7 @@ import cramjam
 
 from tcvn_reco.errors import Error, InputError
 from tcvn_reco.stamps import InputChanged
+from tcvn_reco.urls import Unreachable
 
 _CODEC_ERRORS = (zlib.error, lzma.LZMAError, cramjam.DecompressionError)
 
@@ -39,7 +40,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise ReadError(f"{path}: {error}") from error
-    except InputChanged as error:
+    except (InputChanged, Unreachable) as error:
         raise ReadError(str(error)) from error
     except Error:
         raise

@@ -17,18 +17,16 @@ from numpy.typing import ArrayLike, NDArray
 from tcvn_reco import atomic, exposure, lineage, provenance
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.chunk import Chunk
-from tcvn_reco.io.columns import Column, KeepRules
+from tcvn_reco.io.columns import KEY_COLUMNS, Column, KeepRules
 from tcvn_reco.io.errors import WriteError, reading, writing
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.values import Values
 from tcvn_reco.selection import Status
-from tcvn_reco.stamps import Stamp
 from tcvn_reco.written import Written
 
 WriterT = TypeVar("WriterT", bound="Writer")
 
 _PADDING_CHUNK = 10_000
-_KEY_COLUMNS = ("run", "subrun", "cycle", "batch", "event", "slice")
 
 
 class Writer(ABC):
@@ -48,8 +46,8 @@ class Writer(ABC):
         """The added columns that the rules keep: the ones that `write` needs."""
         self.entries = 0
         self._notes: list[str] = []
-        self.exposure_rule = getattr(inputs[0], "exposure_rule", exposure.ExposureRule())
-        self._stamps = {reader: Stamp.of(reader.path) for reader in inputs}
+        self.exposure_rule = inputs[0].exposure_rule
+        self._facts: dict[str, Any] = {}  # what the format adds to the provenance
         self._read = dict.fromkeys(inputs, 0)
         self._rejected = 0  # slices that were read, and are not in the output
         self._gaps = False
@@ -87,15 +85,15 @@ class Writer(ABC):
         and hold -5 and `Status.REJECTED` in a scores-only output.
         """
         kept = np.ones(len(chunk), bool) if keep is None else np.asarray(keep, bool)
-        added = [self._checked(column, values[column.name], chunk) for column in self.columns]
+        added = [checked(column, values[column.name], chunk) for column in self.columns]
         with writing(self.path):
             self._advance(self.inputs.index(chunk.reader, self._input), chunk.start)
             if self.scores_only and not kept.all():
-                added = [_rejected(*pair, kept) for pair in zip(self.columns, added, strict=True)]
+                added = [rejected(*pair, kept) for pair in zip(self.columns, added, strict=True)]
                 kept = np.ones_like(kept)
             self._add(chunk, added, kept)
         self._read[chunk.reader] += len(chunk)
-        self._rejected += int((~kept).sum())
+        self._rejected += int(chunk.reader.slice_counts(chunk.start, chunk.stop)[~kept].sum())
 
     def finish(self, record: Mapping[str, Any], *, partial: bool = False) -> Written:
         """Store the provenance `record` and name the file: `path`, or `path.partial`."""
@@ -122,7 +120,7 @@ class Writer(ABC):
     def key_names(self) -> list[str]:
         """The key columns that every input has, which a scores-only output holds."""
         filled = [reader for reader in self.inputs if len(reader)] or self.inputs
-        return [key for key in _KEY_COLUMNS if all(key in reader.aliases for reader in filled)]
+        return [key for key in KEY_COLUMNS if all(key in reader.aliases for reader in filled)]
 
     @contextmanager
     def _inputs_unchanged(self) -> Iterator[None]:
@@ -132,7 +130,7 @@ class Writer(ABC):
         finally:
             for reader in self.inputs:
                 with reading(reader.path):
-                    self._stamps[reader].verify()
+                    reader.stamp.verify()
 
     def _encoded(
         self, record: Mapping[str, Any], used: list[Reader], notes: list[str], complete: bool
@@ -144,10 +142,12 @@ class Writer(ABC):
         labels.update(*(reader.added_labels for reader in copied))
         facts = {
             "outputs": provenance.outputs_of([reader.provenance for reader in copied]) | added,
-            "description": _description(max(copied, key=lambda r: len(r) > 0)) if copied else {},
+            "description": max(copied, key=lambda r: len(r) > 0).description if copied else {},
             "rejected": self._rejected + sum(map(self._rejected_before, used)),
         }
-        return provenance.encode({**record, **facts}, complete=complete, notes=notes, labels=labels)
+        return provenance.encode(
+            {**record, **facts, **self._facts}, complete=complete, notes=notes, labels=labels
+        )
 
     def _rejected_before(self, reader: Reader) -> int:
         """An input's rejected slices, in proportion to how much of it the output covers."""
@@ -164,29 +164,21 @@ class Writer(ABC):
         if (input_, entry) < (self._input, self._entry):
             raise ValueError(f"entry {entry} was written already")
         while self._input < input_:
-            self._pad(len(self.inputs[self._input]))
+            if self.scores_only:
+                self._pad(len(self.inputs[self._input]))
             self.inputs[self._input].close()
             self._input, self._entry = self._input + 1, 0
-        self._pad(entry)
+        if self.scores_only:
+            self._pad(entry)
 
     def _pad(self, stop: int) -> None:
-        if not self.scores_only:
-            return
+        """Add the current input's entries up to `stop`, as not read."""
         for chunk in self.inputs[self._input].chunks(_PADDING_CHUNK, self._entry, stop):
             added = []
             for column in self.columns:
                 counts, rows = _rows(column, chunk)
                 added.append(Values(column.unfilled(rows, Status.NOT_READ), counts))
             self._add(chunk, added, np.ones(len(chunk), bool))
-
-    def _checked(self, column: Column, values: ArrayLike, chunk: Chunk) -> Values:
-        data = np.asarray(values, column.dtype)
-        counts, rows = _rows(column, chunk)
-        if data.shape != (rows, *column.row_shape):
-            raise InputError(
-                f"{column.name} needs shape {(rows, *column.row_shape)}, got {data.shape}"
-            )
-        return Values(data, counts)
 
     def _refuse_input_as_output(self, path: Path) -> None:
         with writing(path):
@@ -201,7 +193,7 @@ class Writer(ABC):
         filled = [reader for reader in self.inputs if len(reader) and not self.scores_only]
         for first, other in pairwise(filled):
             for key in ("branches", "mapScale"):
-                if _description(first).get(key) != _description(other).get(key):
+                if first.description.get(key) != other.description.get(key):
                     raise WriteError(
                         f"{self.path}: cannot merge {first.path} with {other.path}, whose "
                         f"descriptions differ in {key}; write one output for each input"
@@ -231,10 +223,6 @@ class Writer(ABC):
     def _close(self, record: str) -> None: ...
 
 
-def _description(reader: Reader) -> dict[str, Any]:
-    return getattr(reader, "description", {})
-
-
 def _rows(column: Column, chunk: Chunk) -> tuple[NDArray[np.int64] | None, int]:
     if column.per_prong:
         return chunk.prong_counts, int(chunk.prong_counts.sum())
@@ -244,7 +232,17 @@ def _rows(column: Column, chunk: Chunk) -> tuple[NDArray[np.int64] | None, int]:
     return None, len(chunk)
 
 
-def _rejected(column: Column, values: Values, kept: NDArray[np.bool_]) -> Values:
+def checked(column: Column, values: ArrayLike, chunk: Chunk) -> Values:
+    """An added column in its type, if it has a row for each of the chunk's slices or prongs."""
+    data = np.asarray(values, column.dtype)
+    counts, rows = _rows(column, chunk)
+    if data.shape != (rows, *column.row_shape):
+        raise InputError(f"{column.name} needs shape {(rows, *column.row_shape)}, got {data.shape}")
+    return Values(data, counts)
+
+
+def rejected(column: Column, values: Values, kept: NDArray[np.bool_]) -> Values:
+    """An added column, with no result for the slices that are not kept."""
     rows = ~kept if values.counts is None else np.repeat(~kept, values.counts)
     data = values.data.copy()
     data[rows] = column.unfilled(1, Status.REJECTED)

@@ -332,7 +332,7 @@ def test_the_sparse_layout_takes_any_shape_and_any_order(tmp_path):
     )
     files.copy(tmp_path / "out.h5", [path], keep=lambda entries: entries < 2)
     with open_reader(path) as reader, open_reader(tmp_path / "out.h5") as copied:
-        batch, labels = reader.read().maps((3, 400, 280)), reader.read().truth
+        batch, labels = reader.read().maps(), reader.read().truth
         assert_array_equal(copied.read().maps().slices.values, batch.slices.values)
         assert copied.file["event_pixels_values"].chunks is None
         assert copied.file["tcvn/prong_muonid"][:].tolist() == [[-5, 1], [-5, -5]]

@@ -1,16 +1,30 @@
 """Whatever happens to a job, earlier files stay as they were."""
 
+import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from support import files
 
 from tcvn_reco import atomic
 from tcvn_reco.atomic import replacing
-from tcvn_reco.errors import InputError
-from tcvn_reco.io import Column, KeepRules, WriteError, open_reader, open_writer, read_provenance
+from tcvn_reco.cli import main
+from tcvn_reco.errors import Error, InputError
+from tcvn_reco.framework import Job, configure
+from tcvn_reco.io import (
+    Column,
+    KeepRules,
+    ReadError,
+    WriteError,
+    open_reader,
+    open_writer,
+    read_provenance,
+)
+from tcvn_reco.io.errors import reading
 
 
 @pytest.fixture(params=["ttree.root", "prod5.h5"])
@@ -125,3 +139,89 @@ def test_replacing_is_all_or_nothing_and_writes_through_links(tmp_path):
 def test_a_misspelt_rule_is_refused():
     with pytest.raises(InputError, match='got "kep hit_"'):
         KeepRules(["kep hit_"])
+
+
+def test_a_replaced_file_keeps_its_permissions_and_a_protected_one_stays(source, earlier):
+    earlier.chmod(0o640)
+    files.copy(earlier, [source])
+    assert earlier.stat().st_mode & 0o777 == 0o640
+    earlier.chmod(0o440)
+    with pytest.raises(WriteError, match="write-protected"):
+        files.copy(earlier, [source])
+
+
+@pytest.mark.parametrize("name", ["ttree.root", "trimmed.h5"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run -c tcvn_reco.fcl --model demo -o RAW OTHER",
+        "run -c tcvn_reco.fcl --model demo -T RAW OTHER",
+        "fhicl-dump tcvn_reco.fcl -o RAW",
+    ],
+)
+def test_no_command_replaces_an_event_file_that_is_not_ours(tmp_path, monkeypatch, line, name):
+    monkeypatch.chdir(tmp_path)
+    raw, other = files.write(tmp_path, name).rename("RAW"), files.write(tmp_path, name, 0, 2)
+    content = raw.read_bytes()
+    result = CliRunner().invoke(main, line.replace("OTHER", other.name).split())
+    assert result.exit_code and "tcvn did not write" in result.output
+    assert raw.read_bytes() == content
+    assert {path.name for path in tmp_path.iterdir()} == {"RAW", other.name}
+
+
+def test_a_file_that_appears_during_the_job_is_not_replaced(source, earlier):
+    with open_reader(source) as reader, open_writer(earlier, [reader]) as writer:
+        writer.write(reader.read(), {})
+        shutil.copy(source, earlier)
+        with pytest.raises(WriteError, match="tcvn did not write"):
+            writer.finish({})
+    assert earlier.read_bytes() == source.read_bytes()
+
+
+def test_the_temporary_file_of_a_live_job_is_not_swept_up(source, earlier):
+    with open_reader(source) as reader, open_writer(earlier, [reader]) as writer:
+        writer.write(reader.read(), {})
+        before = set(earlier.parent.iterdir())
+        atomic.remove_leftovers([earlier])
+        assert set(earlier.parent.iterdir()) == before
+        assert writer.finish({}).entries == 24
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda path, other: path.unlink(), "deleted"),
+        (lambda path, other: other.replace(path), "replaced"),
+        (lambda path, other: path.write_bytes(other.read_bytes()), "replaced"),
+    ],
+    ids=["deleted", "renamed over", "rewritten"],
+)
+def test_an_input_that_changes_during_a_job_is_an_error(source, earlier, change, cause):
+    other = files.write(source.parent, source.name.removeprefix("0_24_"), 24, 48)
+    config = configure("tcvn_reco.fcl", model="demo", inputs=[source], outputs=[earlier])
+    config["source"]["chunkSize"] = 9
+    job = Job(config)
+
+    def progress(done, total):
+        if done == 9:
+            change(source, other)
+
+    with pytest.raises(Error, match=f"{source.name}: the file was {cause}"):
+        job.run(progress)
+    assert [path.read_text() for path in earlier.parent.iterdir()] == ["earlier"]
+
+
+def test_a_writer_notices_that_its_input_was_replaced(source, earlier):
+    with open_reader(source) as reader, open_writer(earlier, [reader]) as writer:
+        writer.write(reader.read(), {})
+        files.write(source.parent, source.name.removeprefix("0_24_"), 24, 48).replace(source)
+        with pytest.raises(ReadError, match="replaced"):
+            writer.finish({})
+    assert earlier.read_text() == "earlier"
+
+
+def test_only_a_broken_checksum_is_called_corrupt():
+    for error, corrupt in ((zlib.error("incorrect data check"), True), (KeyError("x"), False)):
+        with pytest.raises(ReadError) as caught, reading(Path("a.root")):
+            raise error
+        assert ("corrupt" in str(caught.value)) == corrupt

@@ -105,3 +105,19 @@ def test_names_with_run_numbers():
         output = tcvn("run a.root -o %r/%ifn --resume", job=numbers_job())
         assert f"files done = {done}\n" in output
     assert read(f"{run}/a.root", "n_value") == [0, 1, 2]
+
+
+def test_resume_notices_that_two_outputs_swapped_names():
+    def job(full, scores):
+        return default_job(
+            f"""
+            outputs.out.fileName: "{full}/%ifn"
+            outputs.few: {{ module_type: RootOutput fileName: "{scores}/%ifn" scoresOnly: true }}
+            physics.second: [few]
+        """
+            + "physics.end_paths: @erase"
+        )
+
+    tcvn("run a.root --resume", job=job("x", "y"))
+    assert "files done = 1\n" in tcvn("run a.root --resume", job=job("y", "x"))
+    assert "hit_cell" in read("y/a.root").fields

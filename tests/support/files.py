@@ -1,5 +1,6 @@
 """The example slices, written in every input format with uproot and h5py alone."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -260,7 +261,10 @@ def copy(output, inputs, *, keep=None, start=0, stop=None, columns=None, **optio
     """
     readers = [open_reader(path) for path in inputs]
     columns = marker_columns() if columns is None else columns
-    with open_writer(output, readers, columns, **options) as writer:
+    with ExitStack() as stack:
+        for reader in readers:
+            stack.enter_context(reader)
+        writer = stack.enter_context(open_writer(output, readers, columns, **options))
         if keep or start or stop is not None:
             writer.expect_gaps()
         for chunk in (chunk for reader in readers for chunk in reader.chunks(10, start, stop)):
@@ -270,7 +274,4 @@ def copy(output, inputs, *, keep=None, start=0, stop=None, columns=None, **optio
                 sums = 0 * sums if column.field == "status" else sums
                 values[column.name] = np.outer(sums, np.ones(column.size)) if column.size else sums
             writer.write(chunk, values, keep and keep(np.arange(chunk.start, chunk.stop)))
-        written = writer.finish({"job": "copy"})
-    for reader in readers:
-        reader.close()
-    return written
+        return writer.finish({"job": "copy"})

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import names
 from tcvn_reco.io.chunk import Chunk
-from tcvn_reco.io.columns import Column
+from tcvn_reco.io.columns import KEY_COLUMNS, Column
 from tcvn_reco.io.hdf5.keys import SLICE_KEYS
-from tcvn_reco.io.hdf5.reader import Added, Hdf5Reader, Role
+from tcvn_reco.io.hdf5.objects import Role, group_of
+from tcvn_reco.io.hdf5.reader import Added, Hdf5Reader
 from tcvn_reco.io.hdf5.rows import Ranges
 from tcvn_reco.io.hdf5.tables import Tables, check_length, is_keyed, length_of
 from tcvn_reco.io.values import Values, pick
@@ -49,7 +50,7 @@ class H5cafReader(Hdf5Reader):
         self._prong_table = max(keyed, key=lambda t: length_of(file, t) > 0, default=None)
         self._find_columns()
         self._find_scores()
-        self._rename(branches, names.OURS)
+        self._rename(branches)
         self._inspect()
 
     @property
@@ -88,15 +89,19 @@ class H5cafReader(Hdf5Reader):
         return SliceBatch(slices, SparseMaps.blank(int(counts.sum()), slices.shape), counts)
 
     def role(self, name: str, dataset: Any) -> Role:
-        table, _, _ = name.rpartition("/")
-        if table.startswith(_PER_SPILL):
+        table = group_of(name)
+        if dataset.shape and table.startswith(_PER_SPILL):
             return Role.EXPOSURE
         if dataset.shape and self._keys_for(table, len(dataset)):
             return Role.SLICES
-        if names.is_exposure(name) and not table.startswith("rec."):
-            return Role.EXPOSURE
-        is_table = table.startswith("rec.") or (table and "evt" in self.file[table])
-        return Role.TABLE if is_table and dataset.shape else Role.FIXED
+        if table.startswith("rec."):
+            return Role.TABLE if dataset.shape else Role.FIXED
+        role = self._side_role(name, dataset)
+        is_table = dataset.shape and table and "evt" in self.file[table]
+        return Role.TABLE if role is Role.FIXED and is_table else role
+
+    def holds_only_slices(self, name: str) -> bool:
+        return name.startswith("rec.")
 
     def kept_rows(self, name: str, kept: NDArray[np.bool_]) -> Ranges:
         table = self._keys_for(name.rpartition("/")[0], len(self.file[name]))
@@ -212,7 +217,7 @@ class H5cafReader(Hdf5Reader):
 
     def _find_columns(self) -> None:
         for ours, candidates in names.nova_names(self._vertex).items():
-            for name in candidates if ours not in names.KEYS else ():
+            for name in candidates if ours not in KEY_COLUMNS else ():
                 table = name.rpartition("/")[0]
                 # Real data has the truth tables too, without rows.
                 wanted = length_of(self.file, table) or (
@@ -220,7 +225,7 @@ class H5cafReader(Hdf5Reader):
                 )
                 if wanted and self._has_column(name):
                     self.aliases.setdefault(ours, name)
-        for ours, key in zip(names.KEYS, ("run", "subrun", "evt", "subevt"), strict=True):
+        for ours, key in zip(KEY_COLUMNS, SLICE_KEYS, strict=True):
             if key in self.file[self._slice_table]:
                 self.aliases[ours] = f"{self._slice_table}/{key}"
 

@@ -3,32 +3,100 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from enum import Enum, auto
 from typing import Any
 
 import h5py
 import numpy as np
 
+from tcvn_reco.errors import InputError
 
-def walk(file: Any, but: Collection[str]) -> Iterator[tuple[str, Any]]:
-    """Every object with its path. A link gives the link; a second hard link, the first's path."""
+
+class Role(Enum):
+    """What filtering and merging do to a dataset."""
+
+    SLICES = auto()  # its rows belong to slices: they follow a filter, and inputs are appended
+    SHAPE = auto()  # a shape that starts with the number of slices
+    TOTAL = auto()  # one number of exposure: kept whole, and summed
+    EXPOSURE = auto()  # rows of exposure, such as one for each spill: kept whole, and appended
+    TABLE = auto()  # other rows: kept whole, and appended
+    FIXED = auto()  # kept whole, and must be the same in all inputs
+
+
+def find(file: Any, name: str) -> Any:
+    """The object at a path, or None. A link to a missing file on the way is an `InputError`."""
+    item, keys = file, [key for key in name.split("/") if key not in ("", ".")]
+    for key in keys:
+        if not isinstance(item, h5py.Group) or not item.id.links.exists(key.encode()):
+            return None
+        group, item = item, _follow(item, key)
+        if item is None and isinstance(link := group.get(key, getlink=True), h5py.ExternalLink):
+            raise InputError(f"{key} is a link to {link.path} in {link.filename}, which is missing")
+    return item if keys else None
+
+
+def is_dataset(file: Any, name: str) -> bool:
+    """Whether there is a dataset at a path."""
+    return isinstance(find(file, name), h5py.Dataset)
+
+
+def is_numeric(item: Any) -> bool:
+    """Whether a dataset or an attribute holds plain numbers."""
+    plain = item.dtype.kind in "iuf" and h5py.check_enum_dtype(item.dtype) is None
+    return plain and item.shape is not None
+
+
+def is_streamed(item: Any) -> bool:
+    """Whether an object's file comes from a server. HDF5 would take it for any file it names."""
+    return item.file.driver == "fileobj"
+
+
+def group_of(name: str) -> str:
+    """The path of the group that holds an object; empty for the root."""
+    return name.rpartition("/")[0]
+
+
+def walk(file: Any, but: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
+    """Every object with its path, those behind external links included.
+
+    A soft link, and an external one whose target is missing, gives the link. An object that was
+    met before gives its first path.
+    """
     seen = {file["/"].id: "/"}
 
-    def below(group: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    def below(group: Any, prefix: str, outside: bool) -> Iterator[tuple[str, Any]]:
         for key in group:
             if (name := prefix + key) in but:
                 continue
-            if not isinstance(link := group.get(key, getlink=True), h5py.HardLink):
+            link = group.get(key, getlink=True)
+            leaves = outside or isinstance(link, h5py.ExternalLink)
+            # A soft link in another file names a path in that file, so it cannot be kept.
+            is_hard = isinstance(link, h5py.HardLink)
+            if (item := group[key] if is_hard else _follow(group, key) if leaves else None) is None:
                 yield name, link
                 continue
-            item = group[key]
-            if h5py.h5o.get_info(item.id).rc > 1 and seen.setdefault(item.id, name) != name:
+            may_recur = leaves or isinstance(item, h5py.Group) or h5py.h5o.get_info(item.id).rc > 1
+            if may_recur and seen.setdefault(item.id, name) != name:
                 yield name, seen[item.id]
                 continue
             yield name, item
             if isinstance(item, h5py.Group):
-                yield from below(item, f"{name}/")
+                yield from below(item, f"{name}/", leaves)
 
-    return below(file, "")
+    return below(file, "", False)
+
+
+def _follow(group: Any, key: str) -> Any:
+    """What a name in a group stands for; None if it is a link to nothing."""
+    kind = group.id.links.get_info(key.encode()).type
+    if kind == h5py.h5l.TYPE_HARD:
+        return group[key]
+    if kind == h5py.h5l.TYPE_EXTERNAL and is_streamed(group):
+        return None
+    try:
+        return group[key]
+    except (KeyError, OSError, RuntimeError):
+        return None
 
 
 def empty_columns(file: Any, name: str) -> list[str] | None:

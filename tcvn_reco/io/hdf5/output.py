@@ -16,10 +16,21 @@ import h5py
 
 
 class OutputFile:
-    def __init__(self, path: Path, mode: str) -> None:
-        """`path` exists. The mode `w` starts it afresh, and `r+` adds to it."""
+    """Writes to `path`, which exists.
+
+    Args:
+        path: The file.
+        mode: `w` starts it afresh, and `r+` adds to it.
+        user_block: What comes before the HDF5 signature in a new file.
+    """
+
+    def __init__(self, path: Path, mode: str, user_block: bytes = b"") -> None:
         self._disk = _Disk(path, "r+")
-        self._file = h5py.File(self._disk, mode)
+        # The format of HDF5 1.8 has checksums on a file's structure, and attributes of any size.
+        new = {"libver": ("v108", "latest"), "userblock_size": len(user_block)}
+        self._file = h5py.File(self._disk, mode, **(new if mode == "w" else {}))
+        self._disk.seek(0)
+        self._disk.write(user_block)
 
     @contextmanager
     def access(self) -> Iterator[Any]:

@@ -10,8 +10,11 @@ from typing import Any
 
 import cramjam
 import numpy as np
+from h5py.h5z import FILTER_DEFLATE, FILTER_FLETCHER32
 from numpy.typing import NDArray
 
+from tcvn_reco.errors import InputError
+from tcvn_reco.io.hdf5.storage import filters_of, read, row_bytes
 from tcvn_reco.maps import SparseMaps, offsets_of
 
 _BLOCK_BYTES = 2 << 20
@@ -19,10 +22,6 @@ _LARGEST_BLOCK_BYTES = 64 << 20
 _BLOCK_ROWS = 1 << 15
 _CACHE_BYTES = 128 << 20
 _LARGE_CHUNK_BYTES = 64 << 10  # below this, a Python call for each chunk costs more than it saves
-
-
-def row_bytes(dataset: Any) -> int:
-    return max(1, dataset.dtype.itemsize * math.prod(dataset.shape[1:]))
 
 
 def block_rows(dataset: Any) -> int:
@@ -81,12 +80,25 @@ class Rows:
 
     While rows are asked for in ascending order only the last block is kept. Otherwise blocks
     are kept up to a limit, so that a shuffled table is still decompressed once.
+
+    Args:
+        dataset: One that has passed `require_readable`.
+        decode: Turns a block of dense maps into sparse ones.
+        verify: Is called after each read, to raise if the values may be wrong.
     """
 
-    def __init__(self, dataset: Any, decode: Callable[[NDArray], SparseMaps] | None = None) -> None:
-        self._dataset, self._decode = dataset, decode
+    def __init__(
+        self,
+        dataset: Any,
+        decode: Callable[[NDArray], SparseMaps] | None = None,
+        verify: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._dataset, self._decode, self._verify = dataset, decode, verify
         self._size = block_rows(dataset)
         self._deflated = _is_deflated_by_rows(dataset)
+        # Reading a range by itself repeats the work on the chunks at its ends.
+        small = not dataset.chunks or dataset.chunks[0] * row_bytes(dataset) <= _LARGE_CHUNK_BYTES
+        self._is_plain = small and not self._deflated
         self._blocks: dict[int, Any] = {}
         self._bytes = 0
         self._last_row, self._in_order = -1, True
@@ -96,7 +108,7 @@ class Rows:
         if not len(rows):
             return self._read(0, 0)
         if isinstance(rows, Ranges):
-            if not self._dataset.chunks and (rows.starts[1:] == rows.stops[:-1]).all():
+            if self._is_plain and (rows.starts[1:] == rows.stops[:-1]).all():
                 return self._read(rows.starts[0], rows.stops[-1])
             rows = rows.rows
         ascending = bool((rows[1:] >= rows[:-1]).all())
@@ -123,20 +135,25 @@ class Rows:
         return self._blocks[index]
 
     def _read(self, start: int, stop: int) -> Any:
-        inflates = self._deflated and start < stop
-        data = _inflate(self._dataset, start, stop) if inflates else self._dataset[start:stop]
+        try:
+            if self._deflated and start < stop:
+                data = _inflate(self._dataset, start, stop)
+            else:
+                data = read(self._dataset, np.s_[start:stop])
+        finally:
+            self._verify()
         return self._decode(data) if self._decode else data
 
 
 def _is_deflated_by_rows(dataset: Any) -> bool:
     """Whether every chunk is stored, as a large zlib stream of whole rows: NOvA's maps are."""
-    if dataset.compression != "gzip" or dataset.chunks[1:] != dataset.shape[1:]:
+    if not dataset.chunks or dataset.chunks[1:] != dataset.shape[1:]:
         return False
     return (
         dataset.chunks[0] * row_bytes(dataset) >= _LARGE_CHUNK_BYTES
         and block_rows(dataset) % dataset.chunks[0] == 0
         and dataset.dtype.kind in "iuf"
-        and dataset.id.get_create_plist().get_nfilters() == 1
+        and list(filters_of(dataset)) in ([FILTER_DEFLATE], [FILTER_DEFLATE, FILTER_FLETCHER32])
         and dataset.id.get_num_chunks() == math.ceil(len(dataset) / dataset.chunks[0])
     )
 
@@ -146,13 +163,15 @@ def _inflate(dataset: Any, start: int, stop: int) -> NDArray:
     stop, shape = min(stop, len(dataset)), dataset.chunks
     firsts = range(start, stop, shape[0])
     chunks = np.empty((len(firsts), *shape), dataset.dtype)
+    end = -4 if dataset.fletcher32 else None  # zlib's own checksum covers the same values
     for first, chunk in zip(firsts, chunks, strict=True):
         unfiltered, stored = dataset.id.read_direct_chunk((first, *[0] * (len(shape) - 1)))
         target = chunk.reshape(-1).view(np.uint8)
         if unfiltered:
-            target[:] = np.frombuffer(stored, np.uint8)
-        elif cramjam.zlib.decompress_into(stored, target) != len(target):
-            raise ValueError(f"a chunk of {dataset.name} is too short")
+            rows = read(dataset, np.s_[first : first + shape[0]])
+            chunk[: len(rows)] = rows
+        elif cramjam.zlib.decompress_into(stored[:end], target) != len(target):
+            raise InputError(f"the file is corrupt: a chunk of {dataset.name[1:]} is too short")
     return chunks.reshape(-1, *shape[1:])[: stop - start]
 
 

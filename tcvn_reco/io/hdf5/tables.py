@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.hdf5.keys import SLICE_KEYS, KeyIndex, position_in
+from tcvn_reco.io.hdf5.objects import find
+from tcvn_reco.io.hdf5.storage import read, require_readable
 from tcvn_reco.maps import offsets_of
 
 _JOIN_ROWS = 1 << 18
@@ -18,7 +20,7 @@ _JOIN_ROWS = 1 << 18
 
 def is_keyed(file: Any, table: str) -> bool:
     """Whether a group is a table whose rows name a slice."""
-    group = file.get(table) if table else None
+    group = find(file, table)
     return isinstance(group, h5py.Group) and "evt" in group and "subevt" in group
 
 
@@ -135,7 +137,8 @@ class Tables:
 
     def _column(self, table: str, name: str, rows: slice = slice(None)) -> NDArray:
         check_length(self._file, table, name)
-        return self._file[table][name][rows].reshape(-1)
+        require_readable(dataset := self._file[table][name], f"{table}/{name}")
+        return read(dataset, rows).reshape(-1)
 
 
 def check_length(file: Any, table: str, name: str) -> None:

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import shutil
+from collections import ChainMap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco import atomic, provenance
+from tcvn_reco import atomic, exposure, provenance
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import WriteError, reading
+from tcvn_reco.io.hdf5.exposure import write_totals
 from tcvn_reco.io.hdf5.keys import KeyIndex
 from tcvn_reco.io.hdf5.output import OutputFile
 from tcvn_reco.io.hdf5.reader import Hdf5Reader
 from tcvn_reco.io.hdf5.rebuild import Rebuild
-from tcvn_reco.io.hdf5.rows import row_bytes
+from tcvn_reco.io.hdf5.storage import create, points_elsewhere
 from tcvn_reco.io.reader import Reader
-from tcvn_reco.io.values import Values
 from tcvn_reco.io.writer import Writer
 from tcvn_reco.selection import Status
 from tcvn_reco.urls import Url
+from tcvn_reco.values import Values
 
-_CHUNK_BYTES = 64 << 10
 _PENDING_BYTES = 4 << 20  # a write to a dataset costs as much as thousands of rows
 
 
@@ -32,13 +33,15 @@ class Hdf5Writer(Writer):
     inputs: Sequence[Hdf5Reader]
 
     def expect_gaps(self) -> None:
+        was_ready = self._gaps or self.scores_only or len(self.inputs) > 1
         super().expect_gaps()
-        if self._unchecked:  # a copy byte for byte would have lost nothing
+        if not was_ready:
             self._rehearse()
 
     def _check(self) -> None:
         self._kept = {reader: np.zeros(len(reader), bool) for reader in self.inputs}
-        self._unchecked = not self.scores_only
+        self._can_copy_bytes = False  # if every slice is kept
+        self._whole: Rebuild | None = None  # the plan for a rebuilt copy of every slice
         first = self.inputs[0]
         self._empty = self._no_rows(first)
         for reader in self.inputs[1:]:
@@ -50,10 +53,17 @@ class Hdf5Writer(Writer):
                     )
         if len(self.inputs) > 1:
             self._check_keys_differ()
+        self._user_block = b""
         if self.scores_only:
             return
-        simple = len(self.inputs) == 1 and not self.rules.may_drop
-        copy = first.file if simple else self._rehearse()
+        with reading(first.path):
+            if size := first.file.userblock_size:
+                with first.path.open("rb") as file:
+                    self._user_block = file.read(size)
+        if len(self.inputs) == 1 and not self.rules.may_drop:
+            with reading(first.path):
+                self._can_copy_bytes = not points_elsewhere(first.file)
+        copy = first.file if self._can_copy_bytes else self._rehearse()
         for name in self._empty:
             if name in copy and not first.is_key(name):
                 raise self._name_taken(first, name)
@@ -65,9 +75,12 @@ class Hdf5Writer(Writer):
 
     def _rehearse(self) -> Rebuild:
         """Plan a copy object by object, which refuses whatever it would lose."""
-        self._unchecked = False
         everything = {reader: np.ones(len(reader), bool) for reader in self.inputs}
-        return Rebuild(everything, self.rules, with_exposure=True)
+        self._whole = Rebuild(everything, self.rules, with_exposure=True, gaps=self._gaps)
+        for part in set().union(*(reader.parts for reader in self.inputs)):
+            if self.path.exists() and self.path.samefile(part):
+                raise WriteError(f"{self.path}: an input has data in it; choose another name")
+        return self._whole
 
     def _no_rows(self, reader: Hdf5Reader) -> dict[str, NDArray]:
         """The added datasets, as empty arrays of their type and shape."""
@@ -103,10 +116,10 @@ class Hdf5Writer(Writer):
         self._pending_bytes = 0
         slices = sum(map(len, self.inputs))
         with self._spool.access() as spool:
-            self._datasets = {
-                name: _growing_dataset(spool, name, empty, slices)
-                for name, empty in self._empty.items()
-            }
+            for name, empty in self._empty.items():
+                # Scores are noise to a compressor; keys, statuses and maps are not.
+                level = None if empty.dtype.kind == "f" else 1
+                create(spool, name, empty.shape, empty.dtype, slices, compression=level)
 
     def _append(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
         reader = cast(Hdf5Reader, chunk.reader)
@@ -122,9 +135,10 @@ class Hdf5Writer(Writer):
             self._flush()
 
     def _flush(self) -> None:
-        with self._spool.access():
+        # No dataset stays open: HDF5 crashes when it copies checksummed chunks from its cache.
+        with self._spool.access() as spool:
             for name in self._pending[0] if self._pending else ():
-                dataset = self._datasets[name]
+                dataset = spool[name]
                 start, rows = len(dataset), np.concatenate([each[name] for each in self._pending])
                 dataset.resize(start + len(rows), axis=0)
                 dataset[start:] = rows
@@ -132,42 +146,37 @@ class Hdf5Writer(Writer):
 
     def _copy_the_rest(self, inputs: list[Reader], with_exposure: bool) -> list[str]:
         self._flush()
-        # If nothing was read, the first input still lends the output its layout.
-        kept = {r: self._kept[r] for r in cast("list[Hdf5Reader]", inputs) or self.inputs[:1]}
-        whole = len(kept) == 1 and all(mask.all() for mask in kept.values())
-        verbatim = whole and not self.rules.may_drop and not self.scores_only
+        used = cast("list[Hdf5Reader]", inputs)
+        whole = len(used) == len(self.inputs) and all(mask.all() for mask in self._kept.values())
+        verbatim = whole and self._can_copy_bytes
         if verbatim:
-            _copy(next(iter(kept)).path, self._temporary)
-        self._output = OutputFile(self._temporary, "r+" if verbatim else "w")
+            _copy(used[0].stamp.location or used[0].path, self._temporary)
+            self._facts["unaligned"] = (used[0].provenance or {}).get("unaligned", [])
+        self._output = OutputFile(
+            self._temporary, "r+" if verbatim else "w", b"" if verbatim else self._user_block
+        )
         self._closing.callback(self._output.close)
-        left_out = []
+        left_out: list[str] = []
         with self._output.access() as output, self._spool.access() as spool:
-            if not verbatim and not self.scores_only:
-                plan = Rebuild(kept, self.rules, with_exposure and bool(inputs))
+            if self.scores_only:
+                sums, left_out = exposure.summed(used, with_exposure)
+                write_totals(output, sums, ChainMap(*(reader.totals for reader in used)))
+            elif not verbatim:
+                # If nothing was read, the first input still lends the output its layout.
+                kept = {reader: self._kept[reader] for reader in used or self.inputs[:1]}
+                plan = self._whole if whole else None
+                plan = plan or Rebuild(kept, self.rules, with_exposure and bool(used), gaps=True)
                 plan.write(output)
-                left_out = plan.left_out
-            spool.flush()
-            for name, dataset in self._datasets.items():
+                left_out, self._facts["unaligned"] = plan.left_out, plan.unaligned
+            for name in self._empty:
                 if name not in output:  # a table that is extended has its keys already
-                    output.copy(dataset, name)
+                    output.copy(spool[name], name)
         return left_out
 
     def _close(self, record: str) -> None:
         with self._output.access() as output:
             output.attrs[provenance.NAME] = record
         self._closing.close()
-
-
-def _growing_dataset(file: Any, name: str, empty: NDArray, slices: int) -> Any:
-    rows = max(1, min(_CHUNK_BYTES // row_bytes(empty), slices))
-    return file.create_dataset(
-        name,
-        data=empty,
-        maxshape=(None,) * empty.ndim,
-        chunks=(rows, *np.maximum(empty.shape[1:], 1)),
-        # Scores are noise to a compressor; keys, statuses and maps are not.
-        compression=None if empty.dtype.kind == "f" else 1,
-    )
 
 
 def _layout(datasets: dict[str, NDArray]) -> dict[str, tuple[int, ...]]:
