@@ -7,7 +7,7 @@ BIN := .venv/bin
 SOURCES := setup.py pyproject.toml $(wildcard csrc/*/* csrc/*/*/*)
 CPP = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
 
-.PHONY: demo test lint format bench gpu-check sanitize
+.PHONY: demo test lint format docs bench gpu-check sanitize
 
 demo: .venv/installed
 	$(BIN)/tcvn run -c tcvn_reco.fcl --model demo -s tcvn_reco/data/example.root -o demo.tcvn.root
@@ -20,11 +20,16 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	! grep -rn 'tcvn/classifier.h' csrc/engine csrc/cpu csrc/sparse
 
 format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(CPP)
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build
 
 bench: .venv/installed-dev
 	$(BIN)/pip install --quiet spconv onnx onnxruntime openvino

@@ -1,6 +1,7 @@
 """Runs the examples in README.md and docs/, and follows their links.
 
-A page's `python` blocks run in order, in one namespace and an empty folder. A comment on the
+A page's `python` blocks run in order, in one namespace and a folder that holds only
+`sample`. A comment on the
 line before a block changes what is done with it:
 
     <!-- not run: WHY -->    a `python` block is left out
@@ -22,9 +23,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "sample/README.md"])
 
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def tokens_of(page):
@@ -83,6 +84,7 @@ def broken_links(page):
 @every_page
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    Path("sample").symlink_to(ROOT / "sample")
     run_examples(page)
 
 
