@@ -14,6 +14,7 @@ from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import ReadError, WriteError
 from tcvn_reco.io.formats import EXAMPLE_FILE, open_reader, open_writer, read_provenance
 from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.training_file import write_training_file
 from tcvn_reco.io.writer import Writer, Written
 
 __all__ = [
@@ -34,4 +35,5 @@ __all__ = [
     "open_reader",
     "open_writer",
     "read_provenance",
+    "write_training_file",
 ]

@@ -21,7 +21,7 @@ from tcvn_reco.selection import Status
 from tcvn_reco.values import Values
 
 PER_PRONG = "per_prong"
-"""An attribute that marks a dataset with a value for each prong slot, whatever its name."""
+"""An attribute that says whether a dataset has a value for each prong slot, whatever its name."""
 
 
 class AlignedReader(Hdf5Reader):
@@ -81,8 +81,10 @@ class AlignedReader(Hdf5Reader):
 
     def _slot_axis(self, name: str) -> int:
         """The axis of a dataset that runs over the prong slots; 0 if it has none."""
-        named = name.rpartition("/")[2].startswith("prong_")
-        return int(named or PER_PRONG in self._dataset(name).attrs)
+        return int(self._dataset(name).attrs.get(PER_PRONG, self._is_named_for_prongs(name)))
+
+    def _is_named_for_prongs(self, name: str) -> bool:
+        return name.rpartition("/")[2].startswith("prong_")
 
     def _used(self, start: int, stop: int) -> NDArray[np.bool_]:
         """Which prong slots are in use, as (slices, slots)."""

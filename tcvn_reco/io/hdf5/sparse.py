@@ -90,10 +90,9 @@ class SparseReader(AlignedReader):
     def is_memory_mapped(self, name: str) -> bool:
         return bool(self._pixel_kind(name))
 
-    def _slot_axis(self, name: str) -> int:
-        if name in (_MASK, "prong_compressed_index"):
-            return 0
-        return 1 if name == "features" else super()._slot_axis(name)
+    def _is_named_for_prongs(self, name: str) -> bool:
+        is_structure = name in (_MASK, "prong_compressed_index")
+        return name == "features" or (super()._is_named_for_prongs(name) and not is_structure)
 
     def _inspect(self) -> None:
         shape = tuple(int(size) for size in self._read_whole(_SHAPE, rank=1))
