@@ -7,7 +7,7 @@ BIN := .venv/bin
 SOURCES := setup.py pyproject.toml $(wildcard csrc/*/* csrc/*/*/*)
 CPP = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
 
-.PHONY: demo test lint format docs bench gpu-check sanitize
+.PHONY: demo test lint format docs bench gpu-check sanitize test-scatter
 
 demo: .venv/installed
 	$(BIN)/tcvn run -c tcvn_reco.fcl --model demo -s tcvn_reco/data/example.root -o demo.tcvn.root
@@ -46,6 +46,19 @@ sanitize: .venv/installed-dev
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=build/sanitize/lib \
 		$(BIN)/pytest --capture=sys tests/sparse tests/engine tests/maps $(ARGS)
+
+test-scatter: .venv/installed-dev build/scatter/torch_scatter
+	TCVN_REQUIRE_SCATTER=1 PYTHONPATH=build/scatter $(BIN)/pytest tests/sparse tests/model \
+		-k "portable or test_behaviour" $(ARGS)
+
+# For the CPU only, and unoptimised, since it takes long to compile.
+build/scatter/torch_scatter: | .venv/installed-dev
+	$(BIN)/pip download --quiet --no-deps --no-build-isolation --no-binary :all: \
+		--dest build/scatter-source torch-scatter==2.1.2
+	tar -xf build/scatter-source/*.tar.gz -C build/scatter-source
+	sed -i.bak s/-O3/-O0/ build/scatter-source/*/setup.py
+	FORCE_ONLY_CPU=1 $(BIN)/pip install --quiet --no-deps --no-build-isolation \
+		--target build/scatter build/scatter-source/*/
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
