@@ -45,7 +45,9 @@ class Store:
     def name_record(self, row: int) -> str:
         keys = self.records.keys._asdict()
         key = ", ".join(f"{name} {values[row]}" for name, values in keys.items())
-        return f"entry {self.records.start + row} of {self.input.path} ({key})"
+        at = self.records.start + row
+        place = self.input.place(at) if hasattr(self.input, "place") else f"entry {at}"
+        return f"{place} of {self.input.path} ({key})"
 
     def column(self, name: str, rows: Mask) -> Values:
         values = Values(*self.records.values(name))

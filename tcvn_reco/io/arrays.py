@@ -17,7 +17,6 @@ from tcvn_reco.io.ntuple import NtupleReader
 from tcvn_reco.io.renaming import Branches
 from tcvn_reco.io.root.trees import to_values
 from tcvn_reco.io.split_reader import SplitReader
-from tcvn_reco.io.split_writer import as_stored
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.selection import Status
 from tcvn_reco.values import Values
@@ -84,5 +83,5 @@ def by_entry(slices: Chunk, columns: ak.Array, per_prong: Collection[str]) -> ak
         added = Column("", name.rpartition("_prong_")[2], found.dtype.name, True, size)
         data = added.unfilled(len(filled), Status.REJECTED)
         data[filled] = found
-        fields[name] = ak.unflatten(as_stored(added, data, entries), entries.chunk.prong_counts)
+        fields[name] = ak.unflatten(entries.as_stored(added, data), entries.chunk.prong_counts)
     return ak.Array(fields)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.ntuple import NtupleReader, positions
+from tcvn_reco.io.columns import Column
+from tcvn_reco.selection import Status
 from tcvn_reco.maps import as_integers
 from tcvn_reco.values import Values, offsets_of
 
@@ -111,6 +113,14 @@ class Entries:
         prongs = np.full(len(self.hits.rows), -1)
         prongs[offsets_of(self.hits.counts)[hit.owners] + hit.data] = prong.data
         return Values(prongs, self.hits.counts)
+
+    def as_stored(self, column: Column, data: NDArray) -> NDArray:
+        """An added column's rows in the order of the entries' own slices or prongs."""
+        if not column.per_prong:
+            return data
+        stored = column.unfilled(int(self.chunk.prong_counts.sum()), Status.NO_SLICE)
+        stored[self.prongs.rows] = data
+        return stored
 
     def _members(self, name: str) -> Members:
         if name not in self.chunk:

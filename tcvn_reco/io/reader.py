@@ -7,8 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,9 @@ from tcvn_reco.io import renaming
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import ReadError, reading
 from tcvn_reco.io.renaming import Branches
+from tcvn_reco.io.stored_outputs import stored_outputs
 from tcvn_reco.maps import MapShape, SliceBatch
+from tcvn_reco.scoring.outputs import OutputSpec
 from tcvn_reco.stamps import Stamp
 from tcvn_reco.values import Values
 
@@ -105,8 +108,19 @@ class Reader(ABC):
     @property
     def score_labels(self) -> list[str]:
         """The labels of the modules whose scores the file holds."""
-        stems = (name.removesuffix("_status") for name in self.aliases if name.endswith("_status"))
-        return [stem for stem in stems if not stem.endswith("_prong") and self._has_scores(stem)]
+        return list(self._outputs)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the file cannot be scored, or None if it has the hits or maps for that."""
+        return self._no_maps
+
+    def declared_outputs(self, label: str) -> tuple[OutputSpec, ...]:
+        """The outputs, with their class lists, of the model that wrote a label's scores."""
+        if label not in self._outputs:
+            known = ", ".join(self.score_labels) or "none"
+            raise ReadError(f"{self.path}: no scores are labelled {label}; its labels: {known}")
+        return self._outputs[label]
 
     def score_fields(self, label: str) -> tuple[list[str], list[str]]:
         """The names of a label's fields: those for slices, and those for prongs."""
@@ -212,6 +226,10 @@ class Reader(ABC):
         _ = self.file
         return self._cache
 
+    def open_bytes(self) -> BinaryIO:
+        """The file as a stream of the caller's own."""
+        return self._resolved.open("rb")
+
     def by_slice(self) -> Reader:
         """A reader with a record for each slice: this one, unless its entries hold several."""
         return self
@@ -263,8 +281,10 @@ class Reader(ABC):
     def _has_column(self, own_name: str) -> bool:
         return own_name in self.columns
 
-    def _has_scores(self, label: str) -> bool:
-        return any(name.startswith(f"{label}_") and name.endswith("id") for name in self.aliases)
+    @cached_property
+    def _outputs(self) -> dict[str, tuple[OutputSpec, ...]]:
+        with reading(self.path):
+            return stored_outputs(self.provenance, self.aliases)
 
     def _sources(self, own_name: str) -> set[str]:
         if own_name not in self._formulas:

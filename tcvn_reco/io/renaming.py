@@ -87,6 +87,20 @@ class MissingColumn(InputError):
         self.ours, self.name = ours, name
 
 
+class SeveralTrees(InputError):
+    """No tree of a file is plainly the one with the slices."""
+
+    def __init__(self, trees: list[str]) -> None:
+        super().__init__(trees)
+        self.trees = trees
+
+    def __str__(self) -> str:
+        return (
+            f"it has several trees ({', '.join(self.trees)}); name one with --tree, or in a job "
+            f'file, as in source.tree: "{self.trees[0]}"'
+        )
+
+
 def require_ours(branches: Branches, is_own: Callable[[str], bool]) -> None:
     """Refuse a name on the left of a description that is not one of ours."""
     for ours, own in branches.items():

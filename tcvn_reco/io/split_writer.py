@@ -136,17 +136,8 @@ class SplitWriter:
             for at, column in enumerate(self.columns):
                 rows = len(entries.prongs.rows) if column.per_prong else slices
                 data, self._waiting[at] = np.split(self._waiting[at], [rows])
-                values[column.name] = as_stored(column, data, entries)
+                values[column.name] = entries.as_stored(column, data)
         kept = np.zeros(len(entries.chunk), bool) if self._filtered else entries.slice_counts == 0
         kept[entries.owners[self._kept[:slices]]] = True
         self._start, self._kept = stop, self._kept[slices:]
         self._writer.write(entries.chunk, values, None if self._writer.scores_only else kept)
-
-
-def as_stored(column: Column, data: NDArray, entries: Entries) -> NDArray:
-    """An added column's rows in the order of the entries' own slices or prongs."""
-    if not column.per_prong:
-        return data
-    stored = column.unfilled(int(entries.chunk.prong_counts.sum()), Status.NO_SLICE)
-    stored[entries.prongs.rows] = data
-    return stored

@@ -33,9 +33,9 @@ def sparsify(rows: NDArray, shape: MapShape) -> SparseMaps:
 
 
 def check_pixels(name: str, values: NDArray) -> None:
-    if values.size and not (values.min() >= 0 and np.isfinite(values.max())):
-        bad = ~np.isfinite(values) | (values < 0)
-        raise InputError(f"{name} holds the pixel value {values[bad][0]}")
+    """Negative values pass: what they mean is for the model to say."""
+    if values.size and not (np.isfinite(values.min()) and np.isfinite(values.max())):
+        raise InputError(f"{name} holds the pixel value {values[~np.isfinite(values)][0]}")
 
 
 def with_blanks(maps: SparseMaps, present: NDArray[np.bool_]) -> SparseMaps:

@@ -12,8 +12,10 @@ from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 from support import files
 
+from tcvn_reco.classes import NOVA_EVENT, NOVA_PRONG
 from tcvn_reco.cli import main
 from tcvn_reco.io import open_reader
+from tcvn_reco.io.stored_outputs import stored_outputs
 
 FULL_COPIES = ["ttree.root", "rntuple.root", "h5caf.h5", "sparse.h5", "trimmed.h5"]
 NUE = [0.118086, 0.995485, 0.080022, 0.000069]
@@ -64,3 +66,19 @@ def test_scoring_it_again_keeps_its_scores_and_adds_the_same_columns(released, n
         assert len(after.provenance["history"]) == 2
     np.testing.assert_equal(vars(kept), vars(old))
     assert (layout(new.slices), layout(new.prongs)) == (layout(old.slices), layout(old.prongs))
+
+
+@pytest.mark.parametrize("name", [*FULL_COPIES, "friend.root"])
+def test_its_outputs_are_declared(released, name):
+    with open_reader(released / name) as reader:
+        assert [spec.classes for spec in reader.declared_outputs("tcvn")] == [
+            NOVA_EVENT,
+            NOVA_PRONG,
+        ]
+
+
+def test_other_classes_are_taken_from_its_history():
+    products = {"": ["sigid", "bkgid", "fine_a", "fine_b", "fine_c"], "prong": ["xid", "fine_x"]}
+    record = {"history": [{"modules": {"my": {"model_sha256": "", "products": products}}}]}
+    event, _ = stored_outputs(record, ["my_status", "my_sigid", "my_centroid"])["my"]
+    assert event.classes.coarse == ("sig", "bkg")

@@ -4,7 +4,8 @@ from numpy.testing import assert_array_equal
 from support import files
 
 from tcvn_reco.classes import NOVA_EVENT, NOVA_PRONG
-from tcvn_reco.io import open_reader, truth
+from tcvn_reco.detectors import truth
+from tcvn_reco.io import open_reader
 
 
 def names(labels, classes):

@@ -15,7 +15,7 @@ from tcvn_reco.errors import InputError
 from tcvn_reco.io import names, stored_maps
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.ntuple import NtupleReader
-from tcvn_reco.io.renaming import Branches, remembered
+from tcvn_reco.io.renaming import Branches, SeveralTrees, remembered
 from tcvn_reco.io.root import exposure
 from tcvn_reco.io.root.trees import TREE_CLASSES, Tree, class_names, open_file
 from tcvn_reco.io.values import pick
@@ -30,20 +30,6 @@ _NEEDED = (
 # A CAF keeps these in vectors. The suffix names a vector's first element.
 _FIRST = "[0]"
 _CAF_VECTORS = ("rec.mc.nu.", "rec.training.")
-
-
-class SeveralTrees(InputError):
-    """No tree of a file is plainly the one with the slices."""
-
-    def __init__(self, trees: list[str]) -> None:
-        super().__init__(trees)
-        self.trees = trees
-
-    def __str__(self) -> str:
-        return (
-            f"it has several trees ({', '.join(self.trees)}); name one with --tree, or in a job "
-            f'file, as in source.tree: "{self.trees[0]}"'
-        )
 
 
 def open_reader(path: Path, tree: str | None, branches: Branches) -> RootReader:
