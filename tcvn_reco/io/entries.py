@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
-from tcvn_reco.io.ntuple import NtupleReader, positions
 from tcvn_reco.io.columns import Column
-from tcvn_reco.selection import Status
+from tcvn_reco.io.ntuple import NtupleReader, positions
 from tcvn_reco.maps import as_integers
+from tcvn_reco.selection import Status
 from tcvn_reco.values import Values, offsets_of
 
 Integers = NDArray[np.int64]

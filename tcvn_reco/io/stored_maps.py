@@ -7,19 +7,18 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from tcvn_reco.detectors import nova
 from tcvn_reco.errors import InputError
 from tcvn_reco.maps import NOVA_SHAPE, MapShape, SparseMaps, items_of, offsets_of
-
-NOVA_PIXELS = math.prod(NOVA_SHAPE)
 
 
 def shape_of(name: str, stored: tuple[int, ...]) -> MapShape:
     """The shape of one map in an array of shape `stored`."""
     if len(stored) == 4 and all(stored[1:]):
         return stored[1], stored[2], stored[3]
-    if stored[1:] in ((NOVA_PIXELS,), (2, NOVA_PIXELS // 2)):
+    if stored[1:] in ((nova.MAP_PIXELS,), (2, nova.MAP_PIXELS // 2)):
         return NOVA_SHAPE
-    cause = f"{name} has shape {stored}, but NOvA's maps are (N, {NOVA_PIXELS})"
+    cause = f"{name} has shape {stored}, but NOvA's maps are (N, {nova.MAP_PIXELS})"
     if stored[1:] == (16,):
         cause += (
             "; the public ph5concat sample files were cut down to 16 bytes a row, so their rows "

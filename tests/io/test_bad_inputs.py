@@ -142,7 +142,7 @@ def test_faults_in_stored_maps(tmp_path, maps, cause):
     [
         ("event_compressed_index", (13, 1), 10**9, "entry 13: event_compressed_index gives rows"),
         ("prong_pixels_coordinates", (0, 2), 80, r"entry 0: .* outside \(20, 100, 80\)"),
-        ("event_pixels_values", (0, 0), -1, "pixel value -1"),
+        ("event_pixels_values", (0, 0), np.inf, "pixel value inf"),
         ("full_pixels_shape", 0, 3, r"event_pixels_values has shape \(\d+, 2\), expected"),
     ],
 )

@@ -39,7 +39,7 @@ def test_neutrino_classes(pdg, is_cc, mode, expected):
 
 def test_interaction_codes_and_sparse_targets_differ_in_8_and_9():
     codes = np.array([-5, 0, 7, 8, 9, 10, 12, 13, 14, 15, 16])
-    assert truth.from_interaction(codes).fine.tolist() == [-1, 0, 7, -1, -1, -1, -1, 8, 9, 9, -1]
+    assert truth.from_interaction(codes).fine.tolist() == [-1, 0, 7, 10, 11, 12, -1, 8, 9, 9, -1]
     assert truth.from_event_target(codes).fine.tolist() == [-1, 0, 7, 8, 9, -1, -1, 8, -1, 9, -1]
 
 

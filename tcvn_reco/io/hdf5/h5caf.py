@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tcvn_reco.detectors import nova
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import names
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import KEY_COLUMNS, Column
 from tcvn_reco.io.hdf5.keys import SLICE_KEYS
@@ -22,7 +22,7 @@ from tcvn_reco.io.values import Values, pick
 from tcvn_reco.maps import SliceBatch, SparseMaps
 from tcvn_reco.selection import Status
 
-_SLICE_TABLES = ("rec.hdr", "rec.slc", names.SLICE_MAP_TABLE)
+_SLICE_TABLES = ("rec.hdr", "rec.slc", nova.SLICE_MAP_TABLE)
 _PER_SPILL = ("spill", "neutrino")
 _SPILL_ROW = "evt.seq"
 
@@ -32,8 +32,8 @@ class H5cafReader(Hdf5Reader):
 
     @classmethod
     def recognises(cls, file: Any, branches: Mapping[str, str]) -> bool:
-        if names.SLICE_MAP_TABLE in file:
-            return is_keyed(file, names.SLICE_MAP_TABLE)
+        if nova.SLICE_MAP_TABLE in file:
+            return is_keyed(file, nova.SLICE_MAP_TABLE)
         return "cvnmap" not in file and any(is_keyed(file, table) for table in _SLICE_TABLES)
 
     def __init__(
@@ -174,7 +174,7 @@ class H5cafReader(Hdf5Reader):
 
     def identities(self) -> dict[str, NDArray]:
         # A key that the maps lack cannot tell their slices apart.
-        maps = self.file.get(names.SLICE_MAP_TABLE, SLICE_KEYS)
+        maps = self.file.get(nova.SLICE_MAP_TABLE, SLICE_KEYS)
         return {key: column for key, column in self.tables.slice_keys.items() if key in maps}
 
     def _keys_for(self, table: str, rows: int) -> str | None:
@@ -213,10 +213,10 @@ class H5cafReader(Hdf5Reader):
             if not any(contents(wanted)):
                 raise InputError(f"it has no tables under {wanted}")
             return wanted
-        return max(names.VERTEX_PREFIXES, key=contents)
+        return max(nova.VERTEX_PREFIXES, key=contents)
 
     def _find_columns(self) -> None:
-        for ours, candidates in names.nova_names(self._vertex).items():
+        for ours, candidates in nova.record_names(self._vertex).items():
             for name in candidates if ours not in KEY_COLUMNS else ():
                 table = name.rpartition("/")[0]
                 # Real data has the truth tables too, without rows.
@@ -246,7 +246,7 @@ class H5cafReader(Hdf5Reader):
     def _inspect(self) -> None:
         if "map" not in self.aliases:
             self._no_maps = (
-                f"it is an h5caf without pixel maps; scoring needs {names.SLICE_MAP_TABLE}/cvnmap"
+                f"it is an h5caf without pixel maps; scoring needs {nova.SLICE_MAP_TABLE}/cvnmap"
             )
             return
         maps = [self.aliases["map"]]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tcvn_reco.detectors import nova
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import stored_maps
 from tcvn_reco.io.chunk import Chunk
@@ -73,7 +74,7 @@ class PixelListReader(TrimmedReader):
     def _counts_slices(self, name: str, shape: Any) -> bool:
         """Whether a shape is that of all the maps, not of one."""
         is_ours = name == f"{_SLICES}_shape" and shape.ndim == 1
-        return is_ours and self._read_whole(name, rank=1)[1:].prod() == stored_maps.NOVA_PIXELS
+        return is_ours and self._read_whole(name, rank=1)[1:].prod() == nova.MAP_PIXELS
 
     def _list_of(self, name: str) -> str | None:
         """The list that a dataset has a row for each pixel of."""

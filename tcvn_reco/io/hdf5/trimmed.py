@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tcvn_reco.io import names
+from tcvn_reco.detectors import nova
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.hdf5.aligned import AlignedReader
 from tcvn_reco.io.hdf5.objects import is_dataset
 from tcvn_reco.maps import SliceBatch, SparseMaps
 
-_FOLDERS = ("", "neutrino/", f"{names.SLICE_MAP_TABLE}/", "rec.training.trainingdata/")
+_FOLDERS = ("", "neutrino/", f"{nova.SLICE_MAP_TABLE}/", "rec.training.trainingdata/")
 _COLUMNS = {
     "map": ("cvnmap",),
     "run": ("run",),

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco import provenance
+from tcvn_reco.detectors import nova
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import names, stored_maps
 from tcvn_reco.io.chunk import Chunk
@@ -25,7 +26,7 @@ from tcvn_reco.values import Values
 _USUAL_TREES = ("slices", "recTree")
 _NEEDED = (
     f"scoring needs a flat tree with the hits ({', '.join(names.HITS)}) or with pixel maps "
-    f"({names.SLICE_MAP_TABLE}.cvnmap), or an h5caf with maps"
+    f"({nova.SLICE_MAP_TABLE}.cvnmap), or an h5caf with maps"
 )
 # A CAF keeps these in vectors. The suffix names a vector's first element.
 _FIRST = "[0]"
@@ -117,11 +118,11 @@ class RootReader(NtupleReader):
         data, counts = chunk.values(name)
         rows = np.ones(len(chunk), np.int64) if counts is None else counts
         sizes = rows * int(np.prod(data.shape[1:]))
-        maps, rest = np.divmod(sizes, stored_maps.NOVA_PIXELS)
+        maps, rest = np.divmod(sizes, nova.MAP_PIXELS)
         if rest.any():
             raise InputError(
                 f"{self.aliases[name]} has {sizes[rest > 0][0]} values in an entry, but a map has "
-                f"{stored_maps.NOVA_PIXELS}"
+                f"{nova.MAP_PIXELS}"
             )
         sparse = stored_maps.sparsify(data, NOVA_SHAPE)
         stored_maps.check_pixels(self.aliases[name], sparse.values)
@@ -131,11 +132,9 @@ class RootReader(NtupleReader):
         def has(vertex: str, member: str) -> bool:
             return f"{vertex}.fuzzyk.png.{member}" in self._columns
 
-        vertex = max(
-            names.VERTEX_PREFIXES, key=lambda v: (has(v, "cvnmaps.cvnmap"), has(v, "calE"))
-        )
+        vertex = max(nova.VERTEX_PREFIXES, key=lambda v: (has(v, "cvnmaps.cvnmap"), has(v, "calE")))
         aliases = {}
-        for ours, candidates in names.nova_names(vertex).items():
+        for ours, candidates in nova.record_names(vertex).items():
             found = [n for own in candidates if (n := own.replace("/", ".")) in self._columns]
             if found and ours != "prong_true_label3d":
                 first = found[0].startswith(_CAF_VECTORS) and ours != "map"
