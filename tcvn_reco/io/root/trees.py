@@ -20,29 +20,12 @@ TREE_CLASSES = {
     "TNtupleD": "TTree",
     "ROOT::RNTuple": "RNTuple",
 }
-_TREE_EXTRAS = {
-    "fAliases": "aliases",
-    "fUserInfo": "user info",
-    "fFriends": "friends",
-    "fTreeIndex": "index",
-}
 
 
 def open_file(path: Path, **options: Any) -> Any:
     # Plain reads and no caches: a memory map would make resident memory grow with the file.
     options |= {"object_cache": None, "array_cache": None, "use_threads": False}
     return uproot.open(path.open("rb"), **options)
-
-
-def extras_of(path: Path, name: str) -> list[str]:
-    """What a TTree holds besides its branches."""
-    with open_file(path, minimal_ttree_metadata=False) as file:
-        try:
-            tree = file[name]
-        except (uproot.DeserializationError, NotImplementedError):
-            return ["user info"]  # the one part that may be of any class
-    held = [what for key, what in _TREE_EXTRAS.items() if tree.member(key, none_if_missing=True)]
-    return held if tree.member("fWeight") == 1 else [*held, "weight"]
 
 
 def class_names(file: Any) -> dict[str, str]:
@@ -87,6 +70,8 @@ class Tree:
         kinds = (uproot.interpretation.numerical.Numerical, uproot.AsJagged, uproot.AsStrings)
         if branch.branches or not isinstance(branch.interpretation, kinds):
             return None
+        if len(branch.member("fLeaves")) != 1:
+            return None
         try:
             return branch.interpretation.awkward_form(branch.file).type
         except uproot.interpretation.objects.CannotBeAwkward:
@@ -124,6 +109,8 @@ class Tree:
         branch = self.branches[name]
         if self.format == "TTree" and _holds_c_strings(branch):
             return _c_strings(branch, start, stop)
+        if self.format == "TTree" and start < stop and _omits_offsets(branch):
+            return _lists_by_counter(branch, start, stop)
         return branch.array(entry_start=start, entry_stop=stop, array_cache=None)
 
 
@@ -136,6 +123,25 @@ def _by_name(tree: Any, nested: bool) -> dict[str, Any]:
         repeat = seen[branch.name]
         names[id(branch)] = branch.name if repeat == 1 else f"{branch.name};{repeat}"
     return {names[id(branch)]: branch for branch in branches}
+
+
+def _omits_offsets(branch: Any) -> bool:
+    """Whether it is a counted array that was written with ROOT's `kGenerateOffsetMap`."""
+    features = branch.member("fIOFeatures", none_if_missing=True)
+    omits = features is not None and features.member("fIOBits") & 1
+    return bool(omits and branch.classname == "TBranch" and branch.count_branch is not None)
+
+
+def _lists_by_counter(branch: Any, start: int, stop: int) -> Any:
+    """uproot's own decoding assumes that the counter's baskets end where the array's do."""
+    edges, content = branch.entry_offsets, branch.interpretation.content
+    first, last = bisect_right(edges, start) - 1, bisect_left(edges, stop)
+    counts = branch.count_branch.array(entry_start=edges[first], entry_stop=edges[last])
+    data = np.concatenate([branch.basket(number).data for number in range(first, last)])
+    numpy = uproot.interpretation.library.NumPy()
+    numbers = content.basket_array(data, None, branch.basket(first), branch, {}, 0, numpy, {})
+    lists = ak.unflatten(numbers.astype(numbers.dtype.newbyteorder("=")), counts)
+    return lists[start - edges[first] : stop - edges[first]]
 
 
 def _holds_c_strings(branch: Any) -> bool:

@@ -1,113 +1,111 @@
-"""ROOT outputs: a full copy with columns added, or a friend tree of keys and scores."""
+"""ROOT outputs: a byte copy with columns added if it can be, or else a new file."""
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any, cast
+from typing import cast
 
-import awkward as ak
 import numpy as np
-import uproot
 from numpy.typing import NDArray
 
 from tcvn_reco import provenance
 from tcvn_reco.io.chunk import Chunk
-from tcvn_reco.io.errors import WriteError, reading
-from tcvn_reco.io.names import KEYS
+from tcvn_reco.io.errors import WriteError, writing
 from tcvn_reco.io.reader import Reader
-from tcvn_reco.io.root.objects import OtherObjects
+from tcvn_reco.io.root.byte_copy import ByteCopy, keeps_all
 from tcvn_reco.io.root.reader import RootReader
-from tcvn_reco.io.root.sink import Schema, TreeSink
-from tcvn_reco.io.root.trees import is_numeric_list
-from tcvn_reco.io.values import Values
+from tcvn_reco.io.root.rewrite import Rewrite
 from tcvn_reco.io.writer import Writer
-
-_COMPRESSION = uproot.ZSTD(1)
+from tcvn_reco.values import Values
 
 
 class RootWriter(Writer):
+    """Starts as a byte copy if it may be one, and becomes a rewrite at the first gap."""
+
+    _plan: ByteCopy | Rewrite
+
+    def expect_gaps(self) -> None:
+        # Even if no entry is left out after all: the files of one production must be alike.
+        super().expect_gaps()
+        if not self.scores_only:
+            with writing(self.path):
+                self._rewriting().others.expect_gaps()
+
     def _check(self) -> None:
-        first = self.inputs[0]
-        self._tree_name = first.tree_name if isinstance(first, RootReader) else "slices"
-        self._others = OtherObjects()
-        self._schema = self._key_schema() if self.scores_only else self._copied_schema()
-        self._copied = set(self._schema.types)
-        counter = self._prong_counter()
-        for column in self.columns:
-            if column.name in self._schema.types:
-                raise self._name_taken(first, column.name)
-            type_ = ak.types.NumpyType(np.dtype(column.dtype).name)
-            if column.size is not None:
-                type_ = ak.types.RegularType(type_, column.size)
-            if column.per_prong:
-                type_ = ak.types.ListType(type_)
-                self._schema.counters[column.name] = counter
-            self._schema.types[column.name] = type_
-        if not self._schema.types:
+        for reader in () if self.scores_only else self.inputs:
+            for name in (column.name for column in self.columns):
+                if name in reader.columns and self.rules.copies(reader, name):
+                    raise self._name_taken(reader, name)
+        first = cast(RootReader, self.inputs[0])
+        if self.scores_only:
+            self._plan = Rewrite.of_keys(
+                self.inputs, self.columns, self.key_names, self.exposure_rule
+            )
+        elif len(self.inputs) == 1 and keeps_all(first, self.rules):
+            self._plan = ByteCopy(first, self.columns, self.rules)
+        else:
+            self._plan = self._full_rewrite()
+        if isinstance(self._plan, Rewrite) and not self._plan.schema.types:
             raise WriteError(f"{self.path}: the rules drop every column")
 
-    def _key_schema(self) -> Schema:
-        """Always a TTree, which can be the friend of anything."""
-        schema = Schema("TTree")
-        for key in KEYS:
-            if all(key in reader for reader in self.inputs):
-                dtypes = []
-                for reader in self.inputs:
-                    with reader:
-                        dtypes.append(reader.read(0, 0).flat(key).dtype)
-                schema.types[key] = ak.types.NumpyType(np.result_type(*dtypes).name)
-        return schema
-
-    def _copied_schema(self) -> Schema:
-        schemas: list[Schema] = []
-        for reader in cast("list[RootReader]", self.inputs):
-            with reading(reader.path):
-                schema = Schema.of(reader.path, reader.tree, partial(self.rules.copies, reader))
-                self._others.check(reader, merging=len(self.inputs) > 1)
-            if schemas:
-                schemas[0].merge(schema, reader.path, reader.tree_name)
-                reader.close()
-            else:
-                schemas.append(schema)
-        self._note_vectors(schemas[0])
-        return schemas[0]
-
-    def _note_vectors(self, schema: Schema) -> None:
-        """Say so, because a macro that calls `SetBranchAddress` on them must change."""
-        lists = (name for name, type_ in schema.types.items() if is_numeric_list(type_))
-        if schema.format == "TTree" and any(name not in schema.counters for name in lists):
-            self._notes.append("std::vector branches became counted arrays, with the same values")
-
-    def _prong_counter(self) -> str:
-        """The input's own counter of prongs, if it is copied; otherwise a new one."""
-        lists = (cast(RootReader, self.inputs[0]).prong_list,) if not self.scores_only else ()
-        shared = [self._schema.counters[name] for name in lists if name in self._schema.counters]
-        return shared[0] if shared else self._schema.free_name("nprong")
-
     def _create(self) -> None:
-        # An open file, because uproot would take some characters in a name for a URL.
-        stream = self._closing.enter_context(self._temporary.open("r+b"))
-        self._file: Any = uproot.recreate(stream, compression=_COMPRESSION)
-        self._sink = TreeSink(self._file, self._tree_name, self._schema)
-        self._copied &= set(self._sink.names)
+        self._stream = self._closing.enter_context(self._temporary.open("r+b"))
+        if isinstance(self._plan, ByteCopy):
+            self._plan.open(self._stream, self._temporary.parent)
+            self._closing.callback(self._plan.close)
+        else:
+            self._plan.open(self._stream, self.path.name, self._temporary.parent)
 
     def _append(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
-        if not kept.any():
-            return
-        read = chunk.values if self.scores_only else chunk.own_values
-        columns = {name: read(name) for name in self._copied}
-        columns |= {column.name: values for column, values in zip(self.columns, added, strict=True)}
-        if not kept.all():
-            columns = {name: values.keep(kept) for name, values in columns.items()}
-        self._sink.append(columns, int(kept.sum()))
+        columns = {column.name: values for column, values in zip(self.columns, added, strict=True)}
+        if isinstance(self._plan, ByteCopy) and chunk.start == self._plan.entries and kept.all():
+            self._plan.append(chunk, columns)
+        else:
+            self._rewriting().append(chunk, columns, kept)
 
     def _copy_the_rest(self, inputs: list[Reader], with_exposure: bool) -> list[str]:
-        self._sink.flush()
-        if self.scores_only:
+        if isinstance(self._plan, ByteCopy) and self._plan.entries < len(self.inputs[0]):
+            self._end_early()
+        if isinstance(self._plan, ByteCopy):
+            self._file = self._plan.finish()
             return []
-        return self._others.copy(cast("list[RootReader]", inputs), self._file, with_exposure)
+        left_out = self._plan.finish(inputs, with_exposure)
+        self._file = self._plan.file
+        self._notes += self._plan.notes
+        return left_out
 
     def _close(self, record: str) -> None:
-        self._file[provenance.NAME] = record
-        self._file.close()
+        self._file.put_text(provenance.NAME, record)
+        self._file.finish()
         self._closing.close()
+
+    def _end_early(self) -> None:
+        """An interrupted job keeps its scores even if its input cannot be cut short."""
+        try:
+            rewrite = self._full_rewrite()
+        except WriteError:
+            note = f"it holds every entry, but those from {self._entry} on were not read"
+            self._pad(len(self.inputs[0]))
+            self._notes.append(note)
+        else:
+            self._change_to(rewrite)
+
+    def _full_rewrite(self) -> Rewrite:
+        inputs = cast("list[RootReader]", self.inputs)
+        return Rewrite.of_everything(inputs, self.columns, self.rules, self.exposure_rule)
+
+    def _rewriting(self) -> Rewrite:
+        if isinstance(self._plan, ByteCopy):
+            self._change_to(self._full_rewrite())
+        return cast(Rewrite, self._plan)
+
+    def _change_to(self, rewrite: Rewrite) -> None:
+        copy, start = cast(ByteCopy, self._plan), 0
+        copy.stop()
+        self._stream.seek(0)
+        self._stream.truncate()
+        self._plan = rewrite
+        rewrite.open(self._stream, self.path.name, self._temporary.parent)
+        for columns, entries in copy.appended():
+            chunk = self.inputs[0].read(start, start + entries)
+            rewrite.append(chunk, columns, np.ones(entries, bool))
+            start += entries
