@@ -17,7 +17,8 @@ class Preselection(Filter):
     """Passes slices with enough hits and prongs, whose momentum is not too far from the beam.
 
     pT/p is the file's `ptp`, or else that of the sum of the prongs' directions weighted by their
-    energies, with the beam along z. A slice that has neither passes that cut.
+    energies, with the beam along z. A slice that has neither passes that cut. An input
+    that lacks what a cut needs is refused.
     """
 
     class Config(Parameters):
