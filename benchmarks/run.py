@@ -11,9 +11,9 @@ from benchmarks.support.commands import TCVN_RUN, compile_package, cost_of
 SAMPLE = Path(__file__).parents[1] / "sample" / "train_00.root"
 JOBS = {
     "1 slice": ("-n", 1),
-    "10,000 slices": (),
-    "10,000 slices, int8": ("--precision", "int8"),
-    "10,000 slices, 2 threads": ("--nthreads", 2),
+    "The whole file": (),
+    "The whole file, int8": ("--precision", "int8"),
+    "The whole file, 2 threads": ("--nthreads", 2),
 }
 
 

@@ -295,7 +295,7 @@ class Reader(ABC):
         close = get_close_matches(name, [*self.aliases, *self.columns], n=1)
         return f"; did you mean {close[0]}?" if close else ""
 
-    def _rename(self, branches: Branches, _known: object = None) -> None:
+    def _rename(self, branches: Branches) -> None:
         """Apply the user's description, on top of the one that the file remembers."""
         renaming.require_ours(branches, self._has_column)
         described = {**renaming.remembered(self.provenance).get("branches", {}), **branches}

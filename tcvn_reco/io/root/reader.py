@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,9 @@ from tcvn_reco.io.values import pick
 from tcvn_reco.maps import NOVA_SHAPE, SliceBatch, SparseMaps, offsets_of
 from tcvn_reco.values import Values
 
+# A file's fVersion, fEND and fSeekFree. Beyond 2 GB, positions take eight bytes.
+_HEADER, _LARGE_HEADER = struct.Struct(">4xI4xII"), struct.Struct(">4xI4xQQ")
+_LARGE_VERSIONS = 1_000_000
 _USUAL_TREES = ("slices", "recTree")
 _NEEDED = (
     f"scoring needs a flat tree with the hits ({', '.join(names.HITS)}) or with pixel maps "
@@ -34,6 +38,7 @@ _CAF_VECTORS = ("rec.mc.nu.", "rec.training.")
 
 
 def open_reader(path: Path, tree: str | None, branches: Branches) -> RootReader:
+    _require_whole(path)
     file = open_file(path)
     try:
         return RootReader(path, file, tree, branches)
@@ -43,20 +48,26 @@ def open_reader(path: Path, tree: str | None, branches: Branches) -> RootReader:
 
 
 def read_provenance(path: Path) -> dict[str, Any] | None:
+    _require_whole(path)
     with open_file(path) as file:
-        _refuse_truncated(path, file)
         return provenance.from_root(file)
 
 
-def _refuse_truncated(path: Path, file: Any) -> None:
-    if not file.file.fSeekFree:
+def _require_whole(path: Path) -> None:
+    """Judge by the header alone, since uproot would stumble over a directory that is cut off."""
+    with path.open("rb") as stream:
+        header = stream.read(_LARGE_HEADER.size).ljust(_LARGE_HEADER.size, b"\xff")
+    version, end, free_list = _HEADER.unpack_from(header)
+    if version >= _LARGE_VERSIONS:
+        _, end, free_list = _LARGE_HEADER.unpack(header)
+    if (size := path.stat().st_size) < max(end, _LARGE_HEADER.size):
+        of = f" of its {end:,}" if size >= _LARGE_HEADER.size else ""
+        raise InputError(f"the file is truncated: it has {size:,}{of} bytes")
+    if not free_list:
         raise InputError(
             "it was never closed, so the job that wrote it is still running or has died; ROOT "
             'recovers what it can when it opens the file with TFile::Open(name, "UPDATE")'
         )
-    size, expected = path.stat().st_size, file.file.fEND
-    if size < expected:
-        raise InputError(f"the file is truncated: it has {size:,} of its {expected:,} bytes")
 
 
 class RootReader(NtupleReader):
@@ -64,7 +75,6 @@ class RootReader(NtupleReader):
 
     def __init__(self, path: Path, file: Any, tree: str | None, branches: Branches) -> None:
         super().__init__(path, file)
-        _refuse_truncated(path, file)
         self.provenance = provenance.from_root(file)
         tree = tree or remembered(self.provenance).get("tree")
         self.tree_name = _choose_tree(file, tree, branches)
