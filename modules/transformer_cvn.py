@@ -13,7 +13,7 @@ import pydantic
 from numpy.typing import NDArray
 
 from tcvn_reco import io
-from tcvn_reco.errors import InputError, SliceError
+from tcvn_reco.errors import InputError, ModelError, SliceError
 from tcvn_reco.framework import Chunk, Field, InputTag, Parameters, Producer
 from tcvn_reco.framework.file_names import local_path
 from tcvn_reco.framework.module import Module
@@ -23,6 +23,7 @@ from tcvn_reco.modules.pixel_mapper import PixelMapper
 from tcvn_reco.scoring.classifier import Classifier
 from tcvn_reco.scoring.fit import check_fit, misfit
 from tcvn_reco.scoring.outputs import EMBEDDINGS, OutputSpec
+from tcvn_reco.scoring.script_file import is_script_file
 from tcvn_reco.scoring.slices import as_fields, score
 from tcvn_reco.selection import STATUS_DTYPE, Selection, Status, is_scored, select
 from tcvn_reco.stamps import Stamp
@@ -46,7 +47,10 @@ class TransformerCVN(Producer):
 
     class Config(Parameters):
         model: str = pydantic.Field(
-            description='A model file, here or along FW_SEARCH_PATH; or "demo"'
+            description='A model file, here or along FW_SEARCH_PATH; "demo"; or a TorchScript file'
+        )
+        preset: str | None = pydantic.Field(
+            None, description="For TorchScript not from tcvn export: whose maps and classes it has"
         )
         maps: InputTag = pydantic.Field("pixelmap", description="The PixelMapper")
         precision: Literal["float32", "int8"] = pydantic.Field(
@@ -74,7 +78,13 @@ class TransformerCVN(Producer):
         config = self.config
         self._model = DEMO
         if config.model != "demo":
-            self._model = find_model(config.model, local_path(config.model, self.context.directory))
+            named = local_path(config.model, self.context.directory)
+            self._model = find_model(config.model, named)
+            if self._model != named and is_script_file(self._model):
+                raise ModelError(
+                    f"{self._model} is TorchScript, which is code, so it is not taken from "
+                    "FW_SEARCH_PATH; if you trust it, give that path"
+                )
         self.files_read.append(self._model)
         self._stamp = Stamp.of(self._model)
         # The device is first needed for an input: a production is planned where there may be none.
@@ -82,7 +92,7 @@ class TransformerCVN(Producer):
         info = self._classifier.info
         outputs = [asdict(spec) for spec in info.outputs]
         self.provenance.update(
-            model_sha256=info.sha256, precision=config.precision, outputs=outputs
+            model_sha256=info.sha256, precision=self._classifier.precision, outputs=outputs
         )
         if self._model == DEMO:
             self.notes.append("the demo model was trained on a stand-in simulation, not NOvA's")
@@ -130,7 +140,8 @@ class TransformerCVN(Producer):
             _count(chunk, status, outputs[0], tables[outputs[0].name])
 
     def _load(self, device: str) -> Classifier:
-        return _load(self._model, self._stamp, self.context.threads, self.config.precision, device)
+        config, threads = self.config, self.context.threads
+        return _load(self._model, self._stamp, threads, config.precision, device, config.preset)
 
     def _outputs(self, instance: str) -> list[OutputSpec]:
         return [spec for spec in self._classifier.info.outputs if spec.per_prong == bool(instance)]
@@ -157,10 +168,10 @@ class TransformerCVN(Producer):
 
 
 @lru_cache(maxsize=4)
-def _load(model: Path, stamp: Stamp, threads: int, precision: str, device: str) -> Classifier:
+def _load(model: Path, stamp: Stamp, *settings: Any) -> Classifier:
     """A production's worker makes a job for each file, and should load the model only once."""
     stamp.verify()
-    return Classifier(model, threads, precision, device)
+    return Classifier(model, *settings)
 
 
 def _count(chunk: Chunk, status: NDArray, spec: OutputSpec, coarse: NDArray) -> None:

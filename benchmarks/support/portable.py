@@ -15,9 +15,10 @@ from torch import Tensor, nn
 
 from benchmarks.support.workloads import Work, split
 from tcvn_reco import export
-from tcvn_reco.export.tracing import freeze, quietly, trace
+from tcvn_reco.export.tracing import freeze, trace
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.model import MapTensors, TransformerCVN
+from tcvn_reco.scoring.script_operators import quietly
 from tcvn_reco.sparse import use_portable
 
 # A larger batch is split, since its features would not stay in cache.

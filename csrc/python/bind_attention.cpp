@@ -16,7 +16,7 @@ class Slices {
       : qkv_(matrix(qkv, "qkv")), heads_(heads), counts_(to_vector<int64_t>(counts, "counts")) {
     require(heads > 0 && qkv_.columns % (int64_t{3} * heads) == 0, qkv_.columns,
             " channels do not divide among ", heads, " heads");
-    require(tokens.ndim() == 2 && tokens.shape(0) == size() && tokens.shape(1) <= qkv_.rows + 1,
+    require(tokens.ndim() == 2 && tokens.shape(0) == size() && tokens.shape(1) <= qkv_.rows + 2,
             "expected a row of tokens for each count");
     longest_ = tokens.shape(1);
     tokens_ = to_vector<int32_t>(tokens.attr("ravel")(), "tokens");

@@ -1,5 +1,6 @@
 // tcvn_reco._core. Its interface is described in _core.pyi.
 #include "cpu/kernels.h"
+#include "engine/migration.h"
 #include "python/arrays.h"
 
 namespace py = pybind11;
@@ -28,6 +29,9 @@ PYBIND11_MODULE(_core, module) {
   module.def("instruction_sets", tcvn::instruction_sets);
   module.def("instruction_set", [] { return tcvn::active_kernels().name; });
   module.def("use_instruction_set", tcvn::use_instruction_set);
+  module.def("declaration_of_version_1", [](const std::string& description) {
+    return tcvn::declaration_of_version_1(tcvn::Json::parse(description));
+  });
   tcvn::python::bind_sparse(module);
   tcvn::python::bind_attention(module);
   tcvn::python::bind_memory(module);

@@ -1,4 +1,5 @@
-// tcvn::score, which runs the engine on one slice. tcvn_reco/export/native.py is its Python twin.
+// The operators that run the engine on one slice. tcvn_reco/scoring/script_operators.py has their
+// Python twins.
 #include "tcvn/operators.h"
 
 #include <ATen/EmptyTensor.h>
@@ -18,9 +19,11 @@ namespace {
 using at::Tensor;
 // c10::optional in libtorch 2.1, and std::optional later.
 using OptionalTensor = decltype(c10::IValue().toOptional<Tensor>());
-using Tables = std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor>;
 
-constexpr char kSchema[] =
+constexpr char kTablesSchema[] =
+    "tables(Tensor model, str precision, Tensor values, Tensor? offsets, Tensor? pixels,"
+    " str[] names, str note='') -> Tensor[]";
+constexpr char kScoreSchema[] =
     "score(Tensor model, str precision, Tensor values, Tensor? offsets, Tensor? pixels,"
     " str note='') -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)";
 
@@ -100,26 +103,46 @@ Tensor to_tensor(const Table& table) {
 }
 
 // `values` are dense maps, unless offsets and pixels make them the fields of SparseMaps.
-Tables score(const Tensor& model, std::string precision, const Tensor& values,
-             const OptionalTensor& offsets, const OptionalTensor& pixels, std::string /*note*/) {
+std::vector<Tensor> tables(const Tensor& model, std::string precision, const Tensor& values,
+                           const OptionalTensor& offsets, const OptionalTensor& pixels,
+                           std::vector<std::string> names, std::string /*note*/) {
   static Models models;
   const Classifier classifier = models.get(model, precision_named(precision));
   const SliceBatch batch = offsets && pixels
                                ? from_sparse(to_vector<int64_t>(*offsets),
                                              to_vector<int64_t>(*pixels), to_vector<float>(values))
                                : from_dense(values, classifier.map_shape());
-  const Scores scores = classifier.predict(batch, /*embeddings=*/true);
-  return {to_tensor(scores.event),           to_tensor(scores.event_fine),
-          to_tensor(scores.prongs),          to_tensor(scores.prongs_coarse),
-          to_tensor(scores.event_embedding), to_tensor(scores.prong_embeddings)};
+  Scores scores = classifier.predict(batch, /*embeddings=*/true);
+  scores.outputs["event_embedding"] = std::move(scores.event_embedding);
+  scores.outputs["prong_embeddings"] = std::move(scores.prong_embeddings);
+  std::vector<Tensor> result;
+  for (const std::string& name : names) {
+    require(scores.outputs.count(name), "the model gives no table ", name);
+    result.push_back(to_tensor(scores.outputs[name]));
+  }
+  return result;
+}
+
+// Version 1 of the native export calls this one.
+std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor> score(
+    const Tensor& model, std::string precision, const Tensor& values, const OptionalTensor& offsets,
+    const OptionalTensor& pixels, std::string note) {
+  const std::vector<Tensor> t = tables(
+      model, precision, values, offsets, pixels,
+      {"event", "event_fine", "prong_fine", "prong", "event_embedding", "prong_embeddings"}, note);
+  return {t[0], t[1], t[2], t[3], t[4], t[5]};
 }
 
 torch::Library define_operators() {
   torch::Library library(torch::Library::FRAGMENT, "tcvn", {}, __FILE__, __LINE__);
-  // Python may have defined it already, and a second definition would abort the process.
-  if (!c10::Dispatcher::singleton().findSchema({"tcvn::score", ""})) {
-    library.def(kSchema).impl("score", torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(score)));
-  }
+  const auto define = [&](const std::string& name, const char* schema, auto kernel) {
+    // Python may have defined it already, and a second definition would abort the process.
+    if (c10::Dispatcher::singleton().findSchema({"tcvn::" + name, ""})) return;
+    library.def(schema).impl(name.c_str(),
+                             torch::dispatch(c10::DispatchKey::CPU, std::move(kernel)));
+  };
+  define("tables", kTablesSchema, TORCH_FN(tables));
+  define("score", kScoreSchema, TORCH_FN(score));
   return library;
 }
 

@@ -1,6 +1,6 @@
-"""TorchScript files for C++ hosts. docs/cpp.md describes them.
+"""TorchScript files for C++ hosts. docs/export.md describes them.
 
-Importing this package defines the native operator, so `torch.jit.load` then reads either kind.
+Importing this package defines the native operators, so `torch.jit.load` then reads either kind.
 """
 
 from tcvn_reco.export.files import export, load, read_metadata

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from tcvn_reco.export.interface import Tables
+from tcvn_reco.export.few_rows import for_few_rows
 from tcvn_reco.export.tracing import trace
 from tcvn_reco.model import MapTensors, TransformerCVN
 
@@ -14,8 +14,9 @@ class _OneSlice(nn.Module):
     def __init__(self, model: TransformerCVN) -> None:
         super().__init__()
         self.model = model
+        for_few_rows(model.encoder)
 
-    def forward(self, sizes: Tensor, pixels: Tensor, values: Tensor) -> Tables:
+    def forward(self, sizes: Tensor, pixels: Tensor, values: Tensor) -> list[Tensor]:
         own, prongs = sizes[0], sizes[1:]
         counts = torch.ones_like(prongs).sum(0, keepdim=True)
         model = self.model
@@ -24,14 +25,7 @@ class _OneSlice(nn.Module):
                 pixels[:own], values[:own], sizes[:1], pixels[own:], values[own:], prongs, counts
             )
         )
-        return (
-            model.event_head.coarse(output.event_logits).softmax(1),
-            output.event_logits.softmax(1),
-            output.prong_logits.softmax(1),
-            model.prong_head.coarse(output.prong_logits).softmax(1),
-            output.event_embedding,
-            output.prong_embeddings,
-        )
+        return [*model.tables(output).values()]
 
 
 class PortableScorer(nn.Module):
@@ -45,13 +39,14 @@ class PortableScorer(nn.Module):
         uncapped = torch.finfo(torch.float32).max
         cap = uncapped if config.max_pixel is None else min(config.max_pixel, uncapped)
         self.max_pixel = torch.tensor(cap, dtype=torch.float32).item()
-        self.max_pixel_text = f"{cap:g}"
+        self.min_pixel = -uncapped if config.max_pixel is None else 0.0
+        self.range_text = f"from {self.min_pixel:g} to {cap:g}"
         # A tiny input makes the layers choose the branches that suit single slices.
         example = torch.ones(3, dtype=torch.int64), torch.zeros(3, dtype=torch.int64), torch.ones(3)
         self.network = trace(_OneSlice(model), example)
 
     @torch.jit.export
-    def dense(self, maps: Tensor) -> Tables:
+    def dense(self, maps: Tensor) -> list[Tensor]:
         # Reductions are vectorised and `nonzero` is not, so it only sees the lines with hits.
         lines = maps.reshape(-1, self.columns)
         used = lines.amax(1).logical_or(lines.amin(1)).nonzero().view(-1)
@@ -62,7 +57,7 @@ class PortableScorer(nn.Module):
         return self._score(sizes, position % self.area, maps.take(position))
 
     @torch.jit.export
-    def sparse(self, offsets: Tensor, pixels: Tensor, values: Tensor) -> Tables:
+    def sparse(self, offsets: Tensor, pixels: Tensor, values: Tensor) -> list[Tensor]:
         sizes = offsets.diff()
         ascending = int(offsets[0]) == 0 and int(sizes.min()) >= 0
         if not ascending or int(offsets[-1]) != len(pixels):
@@ -78,8 +73,8 @@ class PortableScorer(nn.Module):
             )
         return self._score(sizes, pixels, values)
 
-    def _score(self, sizes: Tensor, pixels: Tensor, values: Tensor) -> Tables:
-        wrong = values.clamp(0.0, self.max_pixel) != values
+    def _score(self, sizes: Tensor, pixels: Tensor, values: Tensor) -> list[Tensor]:
+        wrong = values.clamp(self.min_pixel, self.max_pixel) != values
         if bool(wrong.any()):
             first = int(wrong.nonzero()[0])
             owner, pixel = int(torch.repeat_interleave(sizes)[first]), int(pixels[first])
@@ -87,10 +82,10 @@ class PortableScorer(nn.Module):
             raise ValueError(
                 f"{_map_name(owner)} holds {float(values[first])} at view {line // self.rows}, row "
                 f"{line % self.rows}, column {pixel % self.columns}; this model takes pixel "
-                f"values from 0 to {self.max_pixel_text}"
+                f"values {self.range_text}"
             )
         tables = self.network(sizes, pixels, values)
-        if bool((tables[1].sum() + tables[2].sum()).isnan()):
+        if bool((tables[1].sum() + tables[3].sum()).isnan()):
             raise ValueError(
                 "the network overflowed: the pixel values are far larger than this model can take"
             )

@@ -3,20 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Without TorchScript's notices of deprecation, which its users can do nothing about."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "`torch.jit", DeprecationWarning)
-        yield
 
 
 def trace(module: nn.Module, example: Sequence[Tensor]) -> torch.jit.ScriptModule:
@@ -28,7 +19,7 @@ def trace(module: nn.Module, example: Sequence[Tensor]) -> torch.jit.ScriptModul
     with warnings.catch_warnings(), torch.no_grad():
         # Weights' sizes and class tables become constants, as they should.
         warnings.simplefilter("ignore", torch.jit.TracerWarning)
-        return torch.jit.trace(module.eval(), tuple(example), check_trace=False)
+        return torch.jit.trace(module.eval(), tuple(example), check_trace=False, strict=False)
 
 
 def freeze(module: torch.jit.ScriptModule, keep: Sequence[str] = ()) -> torch.jit.ScriptModule:

@@ -1,10 +1,10 @@
-"""Scoring through the C++ engine. Only a `Classifier` on a GPU imports torch."""
+"""Scoring through the C++ engine. Only a GPU or a TorchScript file makes it import torch."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,10 +14,7 @@ from tcvn_reco.maps import SliceBatch, SparseMaps, as_numbers
 from tcvn_reco.modelfile import ModelFile, ModelSource
 from tcvn_reco.scoring.devices import check_device
 from tcvn_reco.scoring.scores import Scores
-
-if TYPE_CHECKING:
-    from tcvn_reco._core import Engine
-    from tcvn_reco.scoring.torch_engine import TorchEngine
+from tcvn_reco.scoring.script_file import ScriptFile, is_script_file
 
 Slice = ArrayLike | SparseMaps
 
@@ -25,34 +22,71 @@ Slice = ArrayLike | SparseMaps
 _SLICES_PER_SHARE = 128
 
 
+class Engine(Protocol):
+    """What computes the scores. Both methods give the declaration's tables, in order."""
+
+    def predict_dense(
+        self, slices: Sequence[NDArray[Any]], embeddings: bool, /
+    ) -> Sequence[NDArray[Any]]: ...
+    def predict_sparse(self, batch: SliceBatch, embeddings: bool, /) -> Sequence[NDArray[Any]]: ...
+
+
 class Classifier:
     """A saved TransformerCVN, ready to score. Any number of threads may call one at once.
 
-    `model` is a path, or "demo". `threads` share the slices of a batch. `precision` is "float32",
-    or "int8" for 8-bit weights, which is faster and moves scores a little. `device` is "cpu",
-    "cuda" or "cuda:N"; a GPU computes in float32, and takes no notice of `threads`.
+    Args:
+        model: A model file, or "demo". Or a TorchScript file, which is code: name only one that
+            you trust.
+        threads: They share the slices of a batch. A GPU takes no notice of it.
+        precision: "float32", or "int8", which is faster and moves scores a little. A GPU takes
+            float32, and an export runs as it was made.
+        device: "cpu", "cuda" or "cuda:N".
+        preset: For TorchScript that `tcvn export` did not write, the preset whose maps and
+            classes it has. Other files describe themselves, and take no notice of it.
     """
 
     def __init__(
-        self, model: ModelSource, threads: int = 1, precision: str = "float32", device: str = "cpu"
+        self,
+        model: ModelSource,
+        threads: int = 1,
+        precision: str = "float32",
+        device: str = "cpu",
+        preset: str | None = None,
     ) -> None:
         if not isinstance(threads, int | np.integer) or threads < 1:
             raise InputError(f"threads must be a positive integer, got {threads!r}")
         self.device = check_device(device)
-        file = ModelFile.read(model, precision)
-        self.info = file.info
-        self.threads = int(threads)
-        self.precision = precision
-        self._engine: Engine | TorchEngine = file.engine
+        self.threads, self.precision, self.preset = int(threads), precision, preset
+        self._engine: Engine
+        if is_script_file(model):
+            self._open_script(ScriptFile.read(model))
+        else:
+            self._open(ModelFile.read(model, precision))
+
+    def _open(self, file: ModelFile) -> None:
+        self.info, self._engine = file.info, file.engine
         if self.device != "cpu":
-            if precision != "float32":
-                raise InputError(f'the precision "{precision}" is for the CPU; a GPU takes float32')
+            if self.precision != "float32":
+                raise InputError(
+                    f'the precision "{self.precision}" is for the CPU; a GPU takes float32'
+                )
             from tcvn_reco.scoring import torch_engine
 
             self._engine = torch_engine.TorchEngine(file, self.device)
 
+    def _open_script(self, file: ScriptFile) -> None:
+        from tcvn_reco.scoring.script_engine import open_script
+
+        self._engine = engine = open_script(file, self.preset)
+        if self.device != "cpu" or self.precision not in ("float32", engine.precision):
+            raise InputError(
+                f"{file.path} is TorchScript, which runs on the CPU in {engine.precision}; for "
+                "another device or precision, give the model file"
+            )
+        self.info, self.precision = engine.info, engine.precision
+
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.info.path, self.threads, self.precision, self.device
+        arguments = self.info.path, self.threads, self.precision, self.device, self.preset
         return Classifier, arguments, self.info.sha256
 
     def __setstate__(self, sha256: str) -> None:

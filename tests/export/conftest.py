@@ -5,21 +5,25 @@ import pytest
 from support.models import TINY, make_model
 
 from tcvn_reco import Classifier
-from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG, Classes
+from tcvn_reco.classes import Classes
 from tcvn_reco.export import export
 from tcvn_reco.model import PRESETS
 
 CONFIGS = {
     "tiny": TINY,
     "paper": PRESETS["paper"],
-    "dune": PRESETS["compact"].replace(
+    "dune": PRESETS["dune"],
+    "further": TINY.replace(
         {
-            "map_shape": (3, 400, 280),
-            "max_pixel": None,
-            "event_classes": DUNE_EVENT,
-            "prong_classes": DUNE_PRONG,
+            "outputs": [
+                {"name": "energy", "number": {"logarithmic": True, "centre": 0.5}},
+                {"name": "prong_length", "per": "prong", "number": {"spread": 30}},
+                {"name": "prong_kind", "per": "prong", "classes": ["track", "shower"]},
+            ],
+            "pixel_unit": 3,
         }
     ),
+    "alone": TINY.replace({"prong_choice": {"alone": True}}),
     "odd": TINY.replace(
         {
             "map_shape": (1, 7, 13),

@@ -4,19 +4,21 @@ import hashlib
 import json
 import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
-from support.models import random_slice
+from support.models import assert_same_scores, make_model, random_slice
 
-from tcvn_reco import Classifier, __version__
+from tcvn_reco import Classifier, __version__, sparse
 from tcvn_reco.cli import main
 from tcvn_reco.errors import ModelError
 from tcvn_reco.export import export, files, load, read_metadata
-from tcvn_reco.export.tracing import quietly
 from tcvn_reco.io import EXAMPLE_FILE
+from tcvn_reco.scoring import script_file
+from tcvn_reco.scoring.script_operators import quietly
 
 
 @pytest.fixture
@@ -42,7 +44,7 @@ def test_the_file_records_what_it_is(model, kind):
     assert facts["versions"] == {"tcvn-reco": __version__, "torch": torch.__version__}
 
 
-@pytest.mark.parametrize(("kind", "foreign"), [("portable", []), ("native", ["tcvn::score"])])
+@pytest.mark.parametrize(("kind", "foreign"), [("portable", []), ("native", ["tcvn::tables"])])
 def test_it_is_frozen_and_has_no_other_operators(exported, kind, foreign):
     module = load(exported("tiny", kind).path)
     assert list(module.state_dict()) == []
@@ -93,13 +95,20 @@ def test_the_operator_works_under_torch_export(model):
     assert np.array_equal(prongs, Classifier(model).predict(maps).prongs)
 
 
-def test_an_export_that_disagrees_is_not_written(model, tmp_path, monkeypatch):
+@pytest.mark.parametrize("native", [False, True])
+def test_an_export_that_disagrees_with_the_module_is_not_written(
+    model, tmp_path, monkeypatch, native
+):
     faulty = files.TransformerCVN.load(model)
     faulty.prong_head.bias.data[0] += 0.02
-    monkeypatch.setattr(files.TransformerCVN, "load", lambda _: faulty)
+    if native:
+        monkeypatch.setattr(files.TransformerCVN, "load", lambda _: faulty)
+    else:
+        scorer = files.PortableScorer
+        monkeypatch.setattr(files, "PortableScorer", lambda _: scorer(faulty))
     (tmp_path / "out").write_text("an earlier export")
     with pytest.raises(ModelError, match="differ from the model's"):
-        export(model, "out")
+        export(model, "out", native)
     assert (tmp_path / "out").read_text() == "an earlier export"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.safetensors", "out"]
 
@@ -138,10 +147,9 @@ def test_it_replaces_an_export_but_no_events_or_checkpoint(model, tmp_path):
 
 
 def test_a_newer_format_is_refused(model, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(files, "FORMAT_VERSION", files.FORMAT_VERSION + 1)
-        export(model, "out", native=True)
-    with pytest.raises(ModelError, match="newer than this tcvn-reco"):
+    export(model, "out", native=True)
+    monkeypatch.setattr(script_file, "FORMAT_VERSION", 1)
+    with pytest.raises(ModelError, match=r"format version 2.*upgrade"):
         load("out")
 
 
@@ -151,5 +159,49 @@ def test_other_files_are_refused(model, exported, tmp_path):
         torch.jit.script(torch.nn.ReLU()).save("foreign")
     assert zipfile.is_zipfile("foreign")
     for name in (model, "cut", "foreign"):
-        with pytest.raises(ModelError, match="not a file from tcvn export"):
+        cause = "truncated" if name == "cut" else "not a file from tcvn export"
+        with pytest.raises(ModelError, match=cause):
             load(name)
+
+
+@pytest.mark.parametrize("kind", ["portable", "native"])
+def test_any_flipped_bit_is_noticed(exported, tmp_path, kind):
+    contents, random = exported("tiny", kind).path.read_bytes(), np.random.default_rng(0)
+    index = range(contents.index(b"PK\1\2"), len(contents))
+    for place in [*random.choice(len(contents), 40), *random.choice(index, 80), *index[-90:]]:
+        damaged = bytearray(contents)
+        damaged[place] ^= 1 << random.integers(8)
+        (tmp_path / "damaged").write_bytes(damaged)
+        with pytest.raises(ModelError):
+            load(tmp_path / "damaged")
+
+
+@pytest.mark.parametrize("kind", ["portable", "native"])
+def test_version_1_still_opens(kind):
+    """The files are exports of the frozen model, without their debugging records."""
+    path = Path(__file__).parent / f"data/{kind}_v1.torchscript"
+    source = Classifier(Path(__file__).parents[1] / "engine/data/format_1.safetensors")
+    maps, classifier = random_slice(0, 3), Classifier(path)
+    expected = source.predict(maps, embeddings=True)
+    np.testing.assert_allclose(load(path)(torch.from_numpy(maps))[1], expected.prongs, atol=1e-5)
+    assert_same_scores(classifier.predict(maps, embeddings=True), expected, 1e-5)
+    assert classifier.info.declared() == source.info.declared()
+    assert read_metadata(path)["format_version"] == 1
+
+
+def test_a_network_with_changed_layers(tmp_path):
+    network = make_model()
+    block = sparse.Residual(sparse.Conv2d(5, 5, 3), torch.nn.ReLU(), torch.nn.Dropout(0.5))
+    network.slice_cnn.insert(2, block)
+    network.save(saved := tmp_path / "model.safetensors")
+    with pytest.raises(ModelError, match="give the module"):
+        export(saved, tmp_path / "out")
+    maps = random_slice(0, 2)
+    for source, native in ((network, False), (saved, True)):
+        export(source, tmp_path / "out", native)
+        assert_same_scores(
+            Classifier(tmp_path / "out").predict(maps, True),
+            Classifier(saved).predict(maps, True),
+            1e-4,
+        )
+    assert block.training

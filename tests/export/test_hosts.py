@@ -17,9 +17,10 @@ import torch
 from support.hosts import CURRENT_LIBTORCH, REPOSITORY, Host, HostError, build_hosts, cmake
 from support.models import example_slices, random_slice
 
+from tcvn_reco import Classifier
 from tcvn_reco.export import load
-from tcvn_reco.export.tracing import quietly
 from tcvn_reco.pixelmap import make_maps
+from tcvn_reco.scoring.script_operators import quietly
 
 # Each host with the kind of file that it reads. The "dune" ones set nothing up.
 TORCH_HOSTS = {"portable": "portable", "native": "native"}
@@ -92,10 +93,26 @@ def test_the_paper_network(start, name, version):
         assert_matches(host, [*example_slices().to_dense()[:10], *varied_slices()])
 
 
+@hosts("portable", "native")
+@pytest.mark.parametrize("model", ["further", "alone"])
+def test_other_declarations(start, name, version, model):
+    with start(name, version, model) as host:
+        assert_matches(host, varied_slices())
+
+
+@hosts("portable", "native")
+def test_an_export_of_version_1(installed, name, version):
+    file = REPOSITORY / f"tests/export/data/{name}_v1.torchscript"
+    with Host(installed(version) / "bin" / f"{name}_host", file) as host:
+        host.classifier = Classifier(REPOSITORY / "tests/engine/data/format_1.safetensors")
+        assert_matches(host, varied_slices())
+
+
 @hosts("dune_portable", "dune_native", "plain")
 def test_a_model_of_dunes_shape(start, name, version):
     with start(name, version, "dune") as host:
         assert_matches(host, [maps * 31.7 for maps in varied_slices((3, 400, 280))])
+        assert len(host(np.full((1, 3, 400, 280), -1))) == 4
         assert len(host(np.zeros((3, 3, 400, 280)))) == 4 + 2 * 8
 
 
@@ -154,7 +171,7 @@ def test_the_other_methods(installed, exported, tmp_path, name, version):
 
 @hosts("portable")
 def test_a_missing_operator_library_is_named(start, name, version):
-    advice = re.escape("link libtcvn_torch (docs/cpp.md)")
+    advice = re.escape("link libtcvn_torch: see export.md")
     with start(name, version, kind="native") as host, pytest.raises(HostError, match=advice):
         host(random_slice(0, 0))
 

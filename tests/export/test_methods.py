@@ -1,6 +1,7 @@
 """Both kinds of exported file, called from Python."""
 
 import functools
+import json
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from support.models import assert_same_scores, example_slices, make_model, rando
 
 from tcvn_reco import Classifier, SparseMaps
 from tcvn_reco.export import export, load
+from tcvn_reco.scoring.declaration import Declaration
 
 REFUSAL = (RuntimeError, torch.jit.Error)
 
@@ -35,6 +37,7 @@ def assert_matches(module, classifier, maps):
     for scores in (module.predict(dense), module.predict_sparse(*fields)):
         tables = SimpleNamespace(**{name: table.numpy() for name, table in scores.items()})
         assert_same_scores(tables, expected, 1e-4)
+        assert_same_scores(tables, SimpleNamespace(**expected.outputs), 1e-4, expected.outputs)
     event, prongs = module(dense.flatten())
     tables = SimpleNamespace(event=event.numpy(), prongs=prongs.numpy())
     assert_same_scores(tables, expected, 1e-4, ("event", "prongs"))
@@ -43,6 +46,15 @@ def assert_matches(module, classifier, maps):
 @pytest.mark.parametrize("prongs", [0, 1, 2, 20, 70])
 def test_any_number_of_prongs(loaded, prongs):
     assert_matches(*loaded("tiny"), random_slice(prongs, prongs))
+
+
+@pytest.mark.parametrize("name", ["further", "alone"])
+def test_the_whole_declaration_is_obeyed_and_carried(loaded, name):
+    module, classifier = loaded(name)
+    for prongs in (0, 1, 4):
+        assert_matches(module, classifier, random_slice(prongs, prongs))
+    assert Declaration(**json.loads(module.declaration)).declared() == classifier.info.declared()
+    assert module.classes.get("prong_kind") == (["track", "shower"] if name == "further" else None)
 
 
 @pytest.mark.parametrize("blank", [[0], [1], [3], [1, 2, 3], [0, 1, 2, 3]])
@@ -99,6 +111,9 @@ def test_the_permitted_range_comes_from_the_model_file(loaded):
     module, classifier = loaded("dune")
     maps = random_slice(0, 1, (3, 400, 280)) * np.float32(5000)
     assert_matches(module, classifier, maps)
+    negative = np.where(np.arange(280) % 7, maps, -maps - (np.arange(400) == 9)[:, None])
+    as_no_hit = module(torch.from_numpy(negative.clip(0)))
+    torch.testing.assert_close(module(torch.from_numpy(negative)), as_no_hit, rtol=0, atol=0)
     maps[0, 0, 0, 0] = np.inf
     with pytest.raises(REFUSAL, match="holds inf"):
         module(torch.from_numpy(maps))

@@ -11,7 +11,8 @@ from support.sparse import (
     random_images,
 )
 
-from tcvn_reco.export.tracing import freeze, quietly, trace
+from tcvn_reco.export.tracing import freeze, trace
+from tcvn_reco.scoring.script_operators import quietly
 from tcvn_reco.sparse import (
     BatchNormPReLU,
     Conv2d,
