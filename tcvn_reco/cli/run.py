@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tcvn_reco.cli import _production
 from tcvn_reco.cli._inputs import input_options
 from tcvn_reco.errors import Error
 from tcvn_reco.startup import keep_imports, tune_process
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from tcvn_reco.framework import Job
     from tcvn_reco.framework.event_loop import Progress
     from tcvn_reco.production import Production
-    from tcvn_reco.production.clusters import Connect
 
 _UNPARSABLE_COMMAND_LINE = 88
 _ABORTED = 130
@@ -74,13 +74,7 @@ def _option(*names: str, help: str, **settings: Any) -> Callable[[Any], Any]:
 @_option("--process-name", metavar="NAME", help="The name of this process.")
 @_option("--nthreads", type=_COUNT, help="Threads in each process; 1 by default, 0 is all cores.")
 @_option("--timing", help="Report the time that each module takes.")
-@_option("-j", "--jobs", type=_COUNT, help="A production: worker processes; 0 is all cores.")
-@_option("--resume", help="A production that skips the outputs that are finished.")
-@_option("--scheduler", metavar="ADDRESS", help="A production on a running Dask scheduler.")
-@_option("--batch", type=click.Choice(["htcondor", "slurm"]), help="A production of -j batch jobs.")
-@_option("--batch-option", multiple=True, metavar="NAME=VALUE", help="For dask-jobqueue.")
-@_option("--listen", metavar="HOST", help="Where batch jobs reach this machine.")
-@_option("--print-batch-script", help="Print what --batch would submit, and exit.")
+@_production.production_options
 @_option("--debug-config", metavar="FILE", help="Write the final configuration, and exit.")
 @_option("--validate-config", metavar="FILE", help="Also construct every module, and exit.")
 @_option("--config-out", metavar="FILE", help="Write the final configuration, and run.")
@@ -125,7 +119,7 @@ def _inform(options: SimpleNamespace) -> bool:
     elif options.print_description:
         text = catalogue.describe_matching([*options.print_description, *options.files])
     elif options.print_batch_script:
-        text = _batch_script(options)
+        text = _production.batch_script(options)
     else:
         return False
     click.echo(text)
@@ -150,10 +144,8 @@ def _run(options: SimpleNamespace) -> None:
     job.also_read += map(Path, also_read)
     if options.validate_config:
         click.echo("The configuration is valid.", err=True)
-    elif _is_production(options, job):
-        from tcvn_reco.production import Production
-
-        production, connect = Production(job, resume=options.resume), _cluster(options, job)
+    elif planned := _production.plan(options, job):
+        production, connect = planned
         with _reporting(production, "files") as progress:
             production.run(connect, progress)
     else:
@@ -166,14 +158,7 @@ def _check_combinations(options: SimpleNamespace) -> None:
 
     faults = {
         "-s and -S exclude each other": options.source_list and (options.source or options.files),
-        "--scheduler has its own workers; leave out -j and --batch": options.scheduler
-        and (options.batch or options.jobs is not None),
-        "--batch needs -j, the number of batch jobs": options.batch and not options.jobs,
-        "--batch needs --listen HOST, a name of this machine that the batch nodes can reach": (
-            options.batch and not options.listen
-        ),
-        "--listen and --batch-option need --batch": not options.batch
-        and (options.listen or options.batch_option),
+        **_production.faults(options),
         "--debug-config and --validate-config exclude each other": options.debug_config
         and options.validate_config,
     }
@@ -206,44 +191,6 @@ def _configuration(document: Mapping[str, Any], options: SimpleNamespace) -> dic
     if options.timing:
         table_in(config, "services.TimeTracker")
     return config
-
-
-def _is_production(options: SimpleNamespace, job: Job) -> bool:
-    if options.resume or options.scheduler or options.batch or options.jobs not in (None, 1):
-        return True
-    if options.jobs is None:
-        return False
-    from tcvn_reco.production import obstacle_to_production
-
-    return not obstacle_to_production(job)  # -j 1 is art's default, and must suit any job
-
-
-def _cluster(options: SimpleNamespace, job: Job) -> Connect | None:
-    from tcvn_reco.framework.services import usable_cores
-    from tcvn_reco.production import batch, clusters
-
-    if options.scheduler:
-        return clusters.existing(options.scheduler)
-    if options.batch:
-        threads, settings = job.services.scheduler.threads, _batch_options(options)
-        return batch.jobs(options.batch, options.jobs, options.listen, threads, settings)
-    return None if options.jobs in (None, 1) else clusters.local(options.jobs or usable_cores())
-
-
-def _batch_script(options: SimpleNamespace) -> str:
-    from tcvn_reco.framework.errors import BadOptions
-    from tcvn_reco.production import batch, clusters
-
-    if not options.batch:
-        raise BadOptions("--print-batch-script needs --batch")
-    listen, threads = options.listen or clusters.LOOPBACK, options.nthreads or 1
-    return batch.script(options.batch, listen, threads, _batch_options(options))
-
-
-def _batch_options(options: SimpleNamespace) -> dict[str, Any]:
-    from tcvn_reco.production.batch import parse_option
-
-    return dict(map(parse_option, options.batch_option))
 
 
 @contextmanager

@@ -5,16 +5,55 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tcvn_reco import startup
 from tcvn_reco.errors import Error, require_extra
+from tcvn_reco.framework.errors import setting_up
+from tcvn_reco.scoring.devices import check_device
 
 if TYPE_CHECKING:
     from distributed import Client
 
-Connect = Callable[[int], AbstractContextManager["Client"]]
-"""Opens a client, given the number of files to be done."""
+
+@dataclass(frozen=True)
+class Needs:
+    """What a production asks of its workers.
+
+    Attributes:
+        files: The number of files to be done.
+        threads: The cores of each worker.
+        gpus: The devices other than the CPU that the job's modules name, such as "cuda".
+    """
+
+    files: int
+    threads: int = 1
+    gpus: frozenset[str] = frozenset()
+
+    def require_here(self) -> None:
+        """Refuse, once and not for each file, a device that this machine lacks."""
+        with setting_up(""):
+            for device in sorted(self.gpus):
+                check_device(device)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Workers that are ready for files.
+
+    Attributes:
+        client: Reaches their scheduler.
+        keep_up: Is called often, with the number of files left. It may replace lost workers, or
+            raise if there will be none.
+    """
+
+    client: Client
+    keep_up: Callable[[int], None] = lambda _files_left: None
+
+
+Connect = Callable[[Needs], AbstractContextManager[Pool]]
+"""Opens a pool of workers."""
 
 LOOPBACK = "127.0.0.1"
 
@@ -35,18 +74,22 @@ _LOCAL_SETTINGS = {
 
 
 def local(workers: int) -> Connect:
-    """Processes on this machine, which listen on loopback only."""
+    """Up to `workers` processes on this machine, which listen on loopback only.
+
+    If the job's device is "cuda", they take the machine's GPUs in turn.
+    """
     require_extra("dask", "distributed")
 
     @contextmanager
-    def connect(files: int) -> Iterator[Client]:
+    def connect(needs: Needs) -> Iterator[Pool]:
         import dask
         from distributed import Client, LocalCluster
 
+        needs.require_here()
         with (
             dask.config.set(_LOCAL_SETTINGS),
             LocalCluster(
-                n_workers=min(workers, files),
+                n_workers=min(workers, needs.files),
                 threads_per_worker=1,
                 host=LOOPBACK,
                 dashboard_address=None,
@@ -57,7 +100,13 @@ def local(workers: int) -> Connect:
             ) as cluster,
             Client(cluster, set_as_default=False) as client,
         ):
-            yield client
+            if needs.gpus == {"cuda"}:
+                import torch
+
+                from tcvn_reco.production.gpus import OneGpuEach
+
+                client.register_plugin(OneGpuEach(torch.cuda.device_count()))
+            yield Pool(client)
 
     return connect
 
@@ -67,7 +116,7 @@ def existing(address: str) -> Connect:
     require_extra("dask", "distributed")
 
     @contextmanager
-    def connect(_files: int) -> Iterator[Client]:
+    def connect(_needs: Needs) -> Iterator[Pool]:
         from distributed import Client
         from distributed.utils import silence_logging_cmgr
 
@@ -77,7 +126,7 @@ def existing(address: str) -> Connect:
             except (OSError, ValueError) as error:
                 raise Error(f"no Dask scheduler answers at {address}: {error}") from error
             with client:
-                yield client
+                yield Pool(client)
 
     return connect
 

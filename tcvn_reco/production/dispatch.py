@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -15,6 +16,8 @@ from tcvn_reco.framework import Report
 from tcvn_reco.production.task import Result, Task
 
 _PATIENCE_SECONDS = 0.2
+_SECONDS_TO_FETCH = 3
+_KILLED = "every worker that tried it died; it may need more memory or time than a worker has"
 
 
 def dispatch(
@@ -50,7 +53,10 @@ def _outcomes(
             except Empty:
                 while_waiting()
                 continue
-            outcome = _outcome(future)
+            if (outcome := _outcome(future)) is None:
+                finished.put(future)
+                while_waiting()
+                continue
             future.release()
             yield waiting.pop(future), outcome
     finally:
@@ -58,9 +64,12 @@ def _outcomes(
             client.cancel(list(waiting))
 
 
-def _outcome(future: Future) -> Result | BaseException:
+def _outcome(future: Future) -> Result | BaseException | None:
+    """None if the result went down with its worker, and must wait for another."""
     try:
-        return future.result()
+        return future.result(timeout=_SECONDS_TO_FETCH)
+    except asyncio.TimeoutError:
+        return None
     except CancelledError as error:
         raise Error(
             "the Dask scheduler has gone, or has cancelled the work; --resume will skip the "
@@ -74,5 +83,5 @@ def _result(input_: Path, outcome: Result | BaseException) -> Result:
     if isinstance(outcome, Result):
         return outcome
     if isinstance(outcome, KilledWorker):
-        return Result(input_, Report(), "every worker that tried it died")
+        return Result(input_, Report(), _KILLED)
     return Result(input_, Report(), f"{type(outcome).__name__}: {outcome}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tcvn_reco import io
 from tcvn_reco.atomic import remove_leftovers
@@ -16,11 +15,9 @@ from tcvn_reco.framework.event_loop import Progress
 from tcvn_reco.framework.file_names import SubRun, refuse_clashes
 from tcvn_reco.framework.plan import Part
 from tcvn_reco.framework.signals import deferred_signals
+from tcvn_reco.production.clusters import Connect, Needs
 from tcvn_reco.production.task import Result, Task
 from tcvn_reco.stamps import Stamp
-
-if TYPE_CHECKING:
-    from tcvn_reco.production.clusters import Connect
 
 
 class ProductionFailure(Error):
@@ -28,9 +25,25 @@ class ProductionFailure(Error):
 
 
 class Production:
-    """Construction refuses names that clash and, with `resume`, finds what is finished."""
+    """One job on many files, each on its own. Construction refuses output names that clash.
 
-    def __init__(self, job: Job, *, resume: bool = False) -> None:
+    Args:
+        job: Its outputs' names need a placeholder for the input, such as `%ifb`.
+        resume: Skip the inputs whose outputs are finished.
+        shard: `(i, n)` takes every nth input, starting with number i, counted from 0. Names are
+            checked over all inputs, so that no shard replaces another's output.
+
+    Attributes:
+        outputs: The output files of each input.
+        todo: The inputs that `run` will process.
+        failures: The cause for each input that failed.
+        report: The sum of the files' reports.
+    """
+
+    def __init__(self, job: Job, *, resume: bool = False, shard: tuple[int, int] = (0, 1)) -> None:
+        index, shards = shard
+        if not 0 <= index < shards:
+            raise BadOptions(f"there is no shard {index}/{shards}: I/N counts I from 0 to N - 1")
         if obstacle := obstacle_to_production(job):
             raise BadOptions(obstacle)
         self._job = job
@@ -44,13 +57,14 @@ class Production:
             ),
         )
         self.outputs = dict(planned)
-        self.todo = [input_ for input_ in job.inputs if not (resume and self._is_done(input_))]
+        self._inputs = job.inputs[index::shards]
+        self.todo = [input_ for input_ in self._inputs if not (resume and self._is_done(input_))]
         self.failures: dict[Path, str] = {}
         self.report = job.new_report()
 
     def run(self, connect: Connect | None = None, progress: Progress | None = None) -> Report:
-        """Process the inputs: on the Dask client that `connect` gives, or else in this process."""
-        total, skipped = len(self._job.inputs), len(self._job.inputs) - len(self.todo)
+        """Process the inputs: on the workers that `connect` gives, or else in this process."""
+        total, skipped = len(self._inputs), len(self._inputs) - len(self.todo)
         files = self.report.counted["production"]
         files.update({"files done": 0, "files failed": 0, "files already done": skipped})
         is_error = self._job.services.scheduler.errorOnSIGINT
@@ -80,15 +94,28 @@ class Production:
         self, connect: Connect | None, while_waiting: Callable[[], None]
     ) -> Generator[Result, None, None]:
         task = Task.of(self._job)
-        if connect is None or not self.todo:
+        needs = needs_of(self._job, len(self.todo))
+        if not self.todo:
+            return
+        if connect is None:
+            needs.require_here()
             for result in map(task, self.todo):
                 result.report.cpu = 0  # it is this process's, which our own report measures
                 yield result
         else:
             from tcvn_reco.production.dispatch import dispatch
 
-            with connect(len(self.todo)) as client:
-                yield from dispatch(client, task, self.todo, while_waiting)
+            with connect(needs) as pool:
+
+                def tend() -> None:
+                    while_waiting()
+                    pool.keep_up(files_left)
+
+                files_left = needs.files
+                for result in dispatch(pool.client, task, self.todo, tend):
+                    files_left -= 1
+                    yield result
+                    tend()
 
     def _record(self, result: Result) -> None:
         self.report.add(result.report)
@@ -117,6 +144,13 @@ class Production:
         return bool(records) and all(
             self._job.provenance.made(record, stamp, name.label) for record, name in outputs
         )
+
+
+def needs_of(job: Job, files: int) -> Needs:
+    """What `job` asks of the workers for that many files."""
+    devices = (getattr(module.config, "device", "") for module in job.modules.values())
+    gpus = (name for device in devices if (name := str(device).strip().lower()).startswith("cuda"))
+    return Needs(files, job.services.scheduler.threads, frozenset(gpus))
 
 
 def obstacle_to_production(job: Job) -> str | None:

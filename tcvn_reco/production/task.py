@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ from typing import Any, NamedTuple
 from tcvn_reco.errors import Configuration, Error
 from tcvn_reco.framework import Job, Report, configure
 from tcvn_reco.framework.errors import Interrupted, explain
+
+_MODEL_PATH = "FW_SEARCH_PATH"
 
 
 class Result(NamedTuple):
@@ -27,16 +30,20 @@ class Task:
     """Our working directory, where the names of inputs start."""
     directory: Path
     fingerprint: str
+    model_path: str | None
+    """Our FW_SEARCH_PATH, which a worker need not have inherited."""
 
     @classmethod
     def of(cls, job: Job) -> Task:
         config = configure(job.config)
         config["source"] = {**config["source"], "fileNames": []}
         where = job.plugins.search_path, Path.cwd(), job.directory.absolute()
-        return cls(config, *where, job.provenance.fingerprint)
+        return cls(config, *where, job.provenance.fingerprint, os.environ.get(_MODEL_PATH))
 
     def __call__(self, input_: Path) -> Result:
         job = None
+        if self.model_path is not None:
+            os.environ[_MODEL_PATH] = self.model_path
         try:
             job = Job(
                 self.config,

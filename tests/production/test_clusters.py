@@ -1,12 +1,11 @@
 """Productions on real Dask schedulers and worker processes, all started here, on loopback."""
 
 import os
+import shlex
 import signal
 import socket
 import subprocess
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import dask
@@ -14,11 +13,12 @@ import psutil
 import pytest
 from distributed import LocalCluster
 from support import files
+from support.batch_pools import listening_hosts, wait_for
 from support.jobs import COMMAND, assert_same_columns, default_job, listing, read, tcvn
 
 from tcvn_reco import Error
 from tcvn_reco.framework import Job
-from tcvn_reco.production import Production, batch, clusters
+from tcvn_reco.production import Production, batch_queue, clusters
 
 NAMES = ["0.root", "1.root", "2.root", "3.root"]
 LINE = "run -S list -o out/%ifn"
@@ -57,21 +57,6 @@ def own_cluster(workers):
         dashboard_address=None,
         scheduler_kwargs=clusters.without_dashboard(),
     )
-
-
-def listening_hosts(process):
-    hosts = set()
-    for each in (process, *process.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            hosts |= {c.laddr.ip for c in each.net_connections() if c.status == "LISTEN"}
-    return hosts
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_a_killed_worker_and_a_bad_file_stop_nothing_else():
@@ -152,6 +137,45 @@ def test_batch_scripts(system, option, expected):
     assert "cannot set up" in tcvn(f"run {options} --batch-option qeue=a --print-batch-script", 89)
 
 
+def slurm_script(options=""):
+    return tcvn(f"run --batch slurm --print-batch-script {options}")
+
+
+def test_a_time_limit_is_the_users_or_the_sites(monkeypatch):
+    assert "#SBATCH -t" not in slurm_script()
+    assert "#SBATCH -t 00:30:00" in slurm_script("--batch-option walltime=00:30:00")
+    with dask.config.set({"jobqueue.slurm.walltime": "04:00:00"}):
+        assert "#SBATCH -t 04:00:00" in slurm_script()
+    monkeypatch.setenv("DASK_JOBQUEUE__SLURM__WALLTIME", "00:30:00")
+    assert "#SBATCH -t 00:30:00" in slurm_script()
+
+
+def test_paths_in_a_script_are_quoted(folder, monkeypatch):
+    here = folder / "Ann's $HOME (2)"
+    here.mkdir()
+    monkeypatch.chdir(here)
+    monkeypatch.setattr(sys, "executable", str(here / "python"))
+    words = shlex.split(slurm_script().strip().splitlines()[-1])
+    assert words[0] == sys.executable
+    assert Path(words[words.index("--tls-key") + 1]).parents[1] == here
+
+
+def test_a_gpu_is_asked_for_once():
+    assert "gpu" not in slurm_script().partition("dask_worker")[0].lower()
+    assert "#SBATCH --gres=gpu:1" in slurm_script("--device cuda")
+    own = """--device cuda --batch-option 'job_extra_directives=["--gres=gpu:a100:1"]'"""
+    assert slurm_script(own).count("--gres") == 1
+    assert "request_gpus = 1" in tcvn("run --batch htcondor --device cuda --print-batch-script")
+
+
+def test_local_workers_take_the_gpus_in_turn(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    with clusters.local(3)(clusters.Needs(3, gpus=frozenset({"cuda"}))) as pool:
+        seen = pool.client.run(os.getenv, "CUDA_VISIBLE_DEVICES")
+    assert sorted(seen.values()) == ["4", "4", "7"]
+
+
 @pytest.fixture
 def fake_slurm(folder, monkeypatch):
     """Writes an `sbatch`. Nothing else is on the path, so no real batch system is reached."""
@@ -171,16 +195,18 @@ BATCH = f"{LINE} --batch slurm -j 1 --listen 127.0.0.1 --batch-option nanny=fals
 
 
 def test_a_batch_job_that_dies_is_replaced(fake_slurm, monkeypatch):
-    monkeypatch.setattr(batch, "_SECONDS_BETWEEN_CHECKS", 0.2)
+    monkeypatch.setattr(batch_queue, "SECONDS_BETWEEN_CHECKS", 0.2)
     run_here = """
         if [ -f jobs ] && [ ! -f refused ]; then : > refused; exit 1; fi
         while read -r line; do [ -n "$line" ] && last=$line; done < "$1"
-        $last > worker.log 2>&1 &
+        eval "exec $last" > worker.log 2>&1 &
         echo $! >> jobs; echo "Submitted batch job $!"
     """
-    fake_slurm(sbatch=run_here, scancel='echo "$1" >> cancelled')
-    with dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}):
-        tcvn(BATCH, job=signalling("SIGKILL", once=True))
+    alive = """
+        while read -r id; do [ -e /proc/$id/exe ] && echo "$id RUNNING None"; done < jobs; true
+    """
+    fake_slurm(sbatch=run_here, scancel='echo "$1" >> cancelled', squeue=alive)
+    tcvn(BATCH, job=signalling("SIGKILL", once=True))
     submitted = Path("jobs").read_text().split()
     assert Path("refused").exists(), "the first replacement is refused, and tried again"
     assert len(submitted) == 2 and set(Path("cancelled").read_text().split()) == set(submitted)

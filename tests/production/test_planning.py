@@ -34,11 +34,22 @@ def inputs(folder):
         ("--batch slurm", 89, "--batch needs -j"),
         ("--batch slurm -j 2", 89, "--batch needs --listen"),
         ("--batch-option queue=long", 89, "need --batch"),
+        ("--shard 2/2", 89, "counts I from 0"),
+        ("--shard 1", 88, "expected I/N"),
+        ("--shard 0/2 -o all.root", 89, "needs a placeholder"),
+        ("--shard 1/3 other/a.root", 9, "would both be"),
     ],
 )
 def test_refused_at_the_start(options, status, message):
     assert message in tcvn(f"run --model demo a.root b.root {options}", status)
     assert listing() == ["a.root", "b.root", "in.root"]
+
+
+def test_shards_take_every_file_once():
+    for index, written in enumerate([["a.root", "in.root"], ["b.root"]]):
+        tcvn(f"run a.root b.root in.root --shard {index}/2 -o {index}/%ifn", job=numbers_job())
+        assert listing(str(index)) == written
+    assert "files done = 0" in tcvn("run a.root --shard 1/2 -o %ifb.n.root", job=numbers_job())
 
 
 def test_one_process_suits_any_job():
