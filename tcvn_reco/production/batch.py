@@ -56,7 +56,7 @@ def jobs(
             queue = BatchQueue(system, size, cluster, lambda name: template.job(address, name), say)
             stack.callback(queue.cancel_jobs)
             queue.start_jobs()
-            limit = SYSTEMS[system].time_limit(template.settings)
+            limit = template.walltime or "the site's; --batch-option walltime=HH:MM:SS sets one"
             say(f"Running up to {size} {system} jobs. Their time limit is {limit}.")
             yield Pool(stack.enter_context(Client(cluster, set_as_default=False)), queue.keep_up)
 
@@ -94,6 +94,7 @@ class _JobTemplate:
         settings = {"cores": needs.threads, "processes": 1, **_site_settings(system), **options}
         # Whoever reaches an open scheduler can run code as its owner, so each gets keys of its own.
         self.security = Security.temporary() if settings.pop("security", True) else None
+        self.walltime = settings.get("walltime")
         shared = os.path.expandvars(settings.pop("shared_temp_directory") or ".")
 
         # A worker takes one file at a time, and the job's modules use the cores.
@@ -109,11 +110,11 @@ class _JobTemplate:
             settings["local_directory"] = shlex.quote(str(scratch))
         with self._refusing_bad_settings():
             settings["worker_extra_args"] = settings["worker_extra_args"] + [shlex.join(words)]
-            self.settings = settings | SYSTEMS[system].adapt(settings, gpu=bool(needs.gpus))
+            self._settings = SYSTEMS[system].adapt(settings, gpu=bool(needs.gpus))
 
     def job(self, address: str, name: str) -> Any:
         with self._refusing_bad_settings():
-            return self._job_class(address, name=name, **self.settings)
+            return self._job_class(address, name=name, **self._settings)
 
     @contextmanager
     def _refusing_bad_settings(self) -> Iterator[None]:

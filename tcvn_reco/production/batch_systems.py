@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 _SECONDS_TO_ANSWER = 120
+_SLURM_ENDINGS = (
+    "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT"
+)
 
 
 class JobState(NamedTuple):
@@ -25,10 +29,7 @@ class BatchSystem(Protocol):
         """dask-jobqueue's class for one job."""
 
     def adapt(self, settings: dict[str, Any], gpu: bool) -> dict[str, Any]:
-        """The arguments of that class to add or replace, given the complete `settings`."""
-
-    def time_limit(self, settings: dict[str, Any]) -> str:
-        """The limit of a job with these settings, in words."""
+        """The arguments of that class, from settings that may hold a `walltime`."""
 
     def states(self, ids: Collection[str]) -> dict[str, JobState]:
         """The state of the jobs that are still listed.
@@ -39,21 +40,6 @@ class BatchSystem(Protocol):
 
 
 class Slurm:
-    _ENDED = frozenset(
-        [
-            "BOOT_FAIL",
-            "CANCELLED",
-            "COMPLETED",
-            "DEADLINE",
-            "FAILED",
-            "NODE_FAIL",
-            "OUT_OF_MEMORY",
-            "PREEMPTED",
-            "SPECIAL_EXIT",
-            "TIMEOUT",
-        ]
-    )
-
     def job_class(self) -> Any:
         from dask_jobqueue.slurm import SLURMJob
 
@@ -70,12 +56,7 @@ class Slurm:
             pattern = Path(str(settings["log_directory"]).replace("%", "%%"), "%x-%j")
             skip += ["#SBATCH -o ", "#SBATCH -e "]
             directives[:0] = [f'-o "{pattern}.out"', f'-e "{pattern}.err"']
-        return {"job_extra_directives": directives, "job_directives_skip": skip}
-
-    def time_limit(self, settings: dict[str, Any]) -> str:
-        given = [d for d in settings["job_extra_directives"] if d.startswith(("-t", "--time="))]
-        default = "the partition's default; --batch-option walltime=HH:MM:SS sets one"
-        return given[-1] if given else str(settings["walltime"] or default)
+        return settings | {"job_extra_directives": directives, "job_directives_skip": skip}
 
     def states(self, ids: Collection[str]) -> dict[str, JobState]:
         # Asked for by number, a job that Slurm has forgotten would be an error.
@@ -83,7 +64,7 @@ class Slurm:
         states = {}
         for line in lines.splitlines():
             id_, state, reason = line.split(maxsplit=2)
-            if state in self._ENDED:
+            if state in _SLURM_ENDINGS.split():
                 states[id_] = JobState(True, state)
             else:
                 waits = state == "PENDING" and reason != "None"
@@ -103,11 +84,14 @@ class HTCondor:
         directives = dict(settings["job_extra_directives"])
         if gpu and not any(name.lower().replace("_", "") == "requestgpus" for name in directives):
             directives["request_gpus"] = 1
-        return {"job_extra_directives": directives}
-
-    def time_limit(self, settings: dict[str, Any]) -> str:
-        seconds = settings["job_extra_directives"].get("allowed_execute_duration")
-        return f"{seconds} s" if seconds else "the pool's"
+        settings = settings | {"job_extra_directives": directives}
+        if walltime := settings.pop("walltime", None):
+            if not (parts := re.fullmatch(r"(\d+):(\d\d):(\d\d)", str(walltime))):
+                raise ValueError(f'expected a walltime as HH:MM:SS, got "{walltime}"')
+            seconds = 3600 * int(parts[1]) + 60 * int(parts[2]) + int(parts[3])
+            late = f"JobStatus == 2 && time() - EnteredCurrentStatus > {seconds}"
+            directives |= {"periodic_hold": late, "periodic_hold_reason": '"TIMEOUT"'}
+        return settings
 
     def states(self, ids: Collection[str]) -> dict[str, JobState]:
         answer = _ask("condor_q", *ids, "-json", "-attributes", "ClusterId,JobStatus,HoldReason")

@@ -99,14 +99,14 @@ def test_jobs_cancelled_in_the_queue_and_at_work_are_replaced(pool):
 
 
 def test_a_job_that_runs_out_of_time_is_replaced(pool):
-    with production(pool, pool.limit_option) as run:
+    with production(pool, f"walltime={pool.short_time}") as run:
         pass
-    assert pool.timeout_words in run.output
+    assert f"limit is {pool.short_time}" in run.output and "ended: TIMEOUT" in run.output
     assert_as_serial()
 
 
 def test_jobs_that_never_connect_stop_the_production(pool):
-    with production(pool, "python=false", status=1) as run:
+    with production(pool, "python=/bin/false", status=1) as run:
         pass
     assert "4 " in run.output and "none reached the scheduler" in run.output
 

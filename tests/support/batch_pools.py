@@ -73,7 +73,7 @@ class Pool:
 class Slurm(Pool):
     name, stop_signal = "slurm", 15
     programs = ("slurmctld", "slurmd", "sbatch", "munged", "mungekey")
-    limit_option, timeout_words = "walltime=00:01:00", "TIMEOUT"
+    short_time = "00:01:00"
     queued_option = 'job_extra_directives=["--begin=now+5"]'
 
     def start(self):
@@ -130,8 +130,7 @@ class Slurm(Pool):
 class HTCondor(Pool):
     name, stop_signal = "htcondor", 3
     programs = ("condor_master", "condor_submit")
-    limit_option = 'job_extra_directives={"allowed_execute_duration":20}'
-    timeout_words = "exceeded allowed execute duration"
+    short_time = "00:00:40"
     queued_option = 'job_extra_directives={"requirements":"time() > QDate + 5"}'
 
     def start(self):
