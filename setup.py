@@ -132,7 +132,7 @@ setup(
         Pybind11Extension(
             "tcvn_reco._core",
             sources("*.cpp"),
-            depends=sources("*.h"),
+            depends=sources("**/*.h"),
             include_dirs=["csrc"],
             cxx_std=17,
             # Nothing reads errno or traps, and loops with a branch or a square root vectorise

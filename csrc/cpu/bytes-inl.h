@@ -20,13 +20,11 @@ TCVN_INLINE Floats add_quad_products(Floats a, Floats w, Floats sum) {
 constexpr int kByteOffset = 0;
 constexpr bool kPairsSaturate = true;
 TCVN_INLINE Floats add_quad_products(Floats a, Floats w, Floats sum) {
-#if TCVN_LANES == 16
-  const auto pairs = Shorts(_mm512_maddubs_epi16(__m512i(a), __m512i(w)));
-#else
-  const auto pairs = Shorts(_mm256_maddubs_epi16(__m256i(a), __m256i(w)));
-#endif
-  sum = Floats(add_pair_products(pairs, Shorts{} + 1, Ints(sum)));
-  asm("" : "+v"(sum));  // or GCC puts off the additions, and runs out of registers
+  // With intrinsics, GCC puts off the additions and runs out of registers.
+  Floats products;
+  asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+      : "+v"(sum), "=&v"(products)
+      : "v"(a), "v"(w), "v"(Shorts{} + 1));
   return sum;
 }
 
@@ -39,6 +37,18 @@ TCVN_INLINE Floats add_quad_products(Floats a, Floats w, Floats sum) {
 }
 
 #else
+
+// sum[i] + a[2i] * b[2i] + a[2i + 1] * b[2i + 1]
+TCVN_INLINE Ints add_pair_products(Shorts a, Shorts b, Ints sum) {
+#if defined(__x86_64__)
+  return sum + Ints(_mm_madd_epi16(__m128i(a), __m128i(b)));
+#elif defined(__aarch64__)
+  return vpadalq_s16(sum, a * b);  // a product of two bytes fits
+#else
+  for (int i = 0; i < kLanes; ++i) sum[i] += a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
+  return sum;
+#endif
+}
 
 constexpr int kByteOffset = 0;
 constexpr bool kPairsSaturate = false;
@@ -64,30 +74,15 @@ TCVN_INLINE void store_low_bytes(Ints values, uint8_t* to) {
 #endif
 }
 
-TCVN_INLINE Floats fold(Floats a, Floats b) {
-  return larger(lower_halves(a, b), upper_halves(a, b));
-}
-
-// The largest lane of vector i fills the i-th of kCount equal runs of lanes.
-template <int kCount>
-TCVN_INLINE Floats largest_lanes(Floats (&vectors)[kCount]) {
-#pragma GCC unroll 4
-  for (int round = 1; round <= __builtin_ctz(kLanes); ++round) {
-    const int half = kCount >> round;
-    if (half == 0) vectors[0] = fold(vectors[0], vectors[0]);
-#pragma GCC unroll 8
-    for (int i = 0; i < half; ++i) vectors[i] = fold(vectors[i], vectors[i + half]);
-  }
-  return vectors[0];
-}
-
 // Several rows at once share the loads of the activation, and the search for their extremes.
 template <int kRows, class Function>
-void quantize_rows(ConstMatrix in, Function function, Matrix work, ByteRows out) {
+void quantize_rows(const ConstMatrix& rows, int64_t first, Function function, float* work,
+                   const ByteRows& bytes) {
+  const ConstMatrix in = rows;
+  const ByteRows out = bytes;
   // Adding this leaves the nearest integer in a float's lowest bits.
   constexpr float kRounder = (3 << 22) + 256 + kByteOffset;
   constexpr int32_t kOnlyInNaN = 1 << 29;
-  int64_t first = 0;
   for (; first + kRows <= in.rows; first += kRows) {
     Floats highest[kRows] = {}, lowest[kRows] = {};  // the range always includes 0
     for_each_vector(in.columns, [&](int64_t c, int count) TCVN_INLINE_LAMBDA {
@@ -95,14 +90,15 @@ void quantize_rows(ConstMatrix in, Function function, Matrix work, ByteRows out)
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) {
         const Floats value = apply(load_up_to(in[first + r] + c, count));
-        store(value, work.data + (c * kRows + r * kLanes));
+        store(value, work + (c * kRows + r * kLanes));
         highest[r] = larger(highest[r], value);
         lowest[r] = smaller(lowest[r], value);
       }
     });
 #pragma GCC unroll 8
     for (Floats& low : lowest) low = -low;
-    const Floats depth = largest_lanes(lowest), span = largest_lanes(highest) + depth + 1e-30f;
+    const Floats depth = across_lanes<larger>(lowest),
+                 span = across_lanes<larger>(highest) + depth + 1e-30f;
     const Floats step = span * (1.0f / UINT8_MAX), factor = UINT8_MAX / span;
     const Floats origin = -depth - kByteOffset * step;
     // Through memory, from where a lane is repeated at no cost.
@@ -120,7 +116,7 @@ void quantize_rows(ConstMatrix in, Function function, Matrix work, ByteRows out)
     for (int64_t c = 0; c < in.columns; c += kLanes) {
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) {
-        const Floats value = load<Floats>(work.data + (c * kRows + r * kLanes));
+        const Floats value = load<Floats>(work + (c * kRows + r * kLanes));
         const auto rounded = Ints(multiply_add(value + depths[r], factors[r], repeat(kRounder)));
         seen |= rounded;
         store_low_bytes(rounded, out.values[first + r] + c);
@@ -130,17 +126,16 @@ void quantize_rows(ConstMatrix in, Function function, Matrix work, ByteRows out)
     if (any(seen & kOnlyInNaN)) std::fill_n(out.scales + first, kRows, ByteScale{NAN, NAN});
   }
   if constexpr (kRows > 1) {
-    if (first == in.rows) return;
-    const int64_t rest = in.rows - first;
-    quantize_rows<kRows / 2>(in.row_range(first, rest), function, work, out.row_range(first, rest));
+    if (first < in.rows) quantize_rows<kRows / 2>(rows, first, function, work, bytes);
   }
 }
 
-void quantize(ConstMatrix in, const Activation* activation, ByteRows out, Buffer& scratch) {
+void quantize(const ConstMatrix& in, const Activation* activation, const ByteRows& out,
+              Buffer& scratch) {
   constexpr int kRows = kRegisters == 32 && kLanes > 4 ? 8 : 4;
-  const Matrix work = scratch.matrix(kRows, in.columns);
-  if (!activation) return quantize_rows<kRows>(in, Identity{}, work, out);
-  quantize_rows<kRows>(in, Activate{*activation}, work, out);
+  float* work = scratch.reserve<float>(kRows * round_up(in.columns, kLanes));
+  if (!activation) return quantize_rows<kRows>(in, 0, Identity{}, work, out);
+  quantize_rows<kRows>(in, 0, Activate{*activation}, work, out);
 }
 
 // A step takes four inputs, and four weights for each column.
@@ -151,7 +146,7 @@ struct ByteProduct {
   static constexpr int kExtraSteps = 2;  // the columns' scales, and their sums of weights
   static constexpr bool kPrefetches = true;
 
-  ByteRows in;
+  const ByteRows& in;
 
   int64_t steps() const { return (in.values.columns + 3) / 4; }
   const uint8_t* row(int64_t index) const { return in.values[index]; }
@@ -170,7 +165,7 @@ struct ByteProduct {
   }
 };
 
-void multiply_bytes(ByteRows in, Panels weights, Pairs pairs, Target target) {
+void multiply_bytes(const ByteRows& in, Panels weights, const Pairs& pairs, const Target& target) {
   Gemm<ByteProduct>{{in}, weights, pairs, target}.run();
 }
 

@@ -5,7 +5,8 @@
 namespace tcvn {
 namespace {
 
-ConstMatrix activated(const Kernels& kernels, const NormAct* norm, ConstMatrix in, Buffer& buffer) {
+ConstMatrix activated(const Kernels& kernels, const NormAct* norm, const ConstMatrix& in,
+                      Buffer& buffer) {
   if (!norm) return in;
   const Matrix out = buffer.matrix(in.rows, in.columns);
   kernels.activate(in, norm->activation(), out);
@@ -14,8 +15,8 @@ ConstMatrix activated(const Kernels& kernels, const NormAct* norm, ConstMatrix i
 
 // Calls visit(first row, activated rows), a few rows at a time so that they stay in L1.
 template <class Visit>
-void for_each_activated(const Kernels& kernels, const NormAct* norm, ConstMatrix in, Buffer& buffer,
-                        Visit visit) {
+void for_each_activated(const Kernels& kernels, const NormAct* norm, const ConstMatrix& in,
+                        Buffer& buffer, Visit visit) {
   constexpr int64_t kRowsInL1 = 8;
   for (int64_t first = 0; first < in.rows; first += kRowsInL1) {
     const int64_t count = std::min(kRowsInL1, in.rows - first);
@@ -23,7 +24,7 @@ void for_each_activated(const Kernels& kernels, const NormAct* norm, ConstMatrix
   }
 }
 
-ConstMatrix as_words(const PackedWeights& weights, const NormAct* norm, ConstMatrix in,
+ConstMatrix as_words(const PackedWeights& weights, const NormAct* norm, const ConstMatrix& in,
                      ConvolutionScratch& scratch) {
   const int64_t depth = weights.products().values_per_word;
   if (depth == 1) return activated(weights.kernels(), norm, in, scratch.activated);
@@ -35,7 +36,7 @@ ConstMatrix as_words(const PackedWeights& weights, const NormAct* norm, ConstMat
   return out;
 }
 
-ByteRows as_bytes(const Kernels& kernels, const NormAct* norm, ConstMatrix in,
+ByteRows as_bytes(const Kernels& kernels, const NormAct* norm, const ConstMatrix& in,
                   ConvolutionScratch& scratch) {
   const ByteRows out{scratch.narrowed.matrix<uint8_t>(in.rows, in.columns),
                      scratch.row_scales.reserve<ByteScale>(in.rows)};
@@ -46,18 +47,20 @@ ByteRows as_bytes(const Kernels& kernels, const NormAct* norm, ConstMatrix in,
 
 // Calls visit(multiply), where multiply(panels, pairs, target) takes rows from the activated input.
 template <class Visit>
-void with_operand(const PackedWeights& weights, const NormAct* norm, ConstMatrix in,
+void with_operand(const PackedWeights& weights, const NormAct* norm, const ConstMatrix& in,
                   ConvolutionScratch& scratch, Visit visit) {
-  const auto bind = [&](auto multiply, auto rows) {
-    visit([&](Panels panels, Pairs pairs, Target to) { multiply(rows, panels, pairs, to); });
+  const auto bind = [&](auto multiply, const auto& rows) {
+    visit([&](Panels panels, const Pairs& pairs, const Target& to) {
+      multiply(rows, panels, pairs, to);
+    });
   };
   const Kernels& kernels = weights.kernels();
   if (weights.quantized()) return bind(kernels.int8.multiply, as_bytes(kernels, norm, in, scratch));
   bind(weights.products().multiply, as_words(weights, norm, in, scratch));
 }
 
-void apply_linear(const NormAct* norm, ConstMatrix in, const PackedWeights& weights, Target target,
-                  ConvolutionScratch& scratch) {
+void apply_linear(const NormAct* norm, const ConstMatrix& in, const PackedWeights& weights,
+                  Target target, ConvolutionScratch& scratch) {
   const int64_t inputs = weights.shape().inputs;
   for (int64_t part = 0; part < weights.shape().taps; ++part, target.overwrite = false) {
     with_operand(
@@ -66,8 +69,9 @@ void apply_linear(const NormAct* norm, ConstMatrix in, const PackedWeights& weig
   }
 }
 
-void apply_window(const Convolution& convolution, ConstMatrix in, const PackedWeights& weights,
-                  const float* bias, Matrix out, ConvolutionScratch& scratch) {
+void apply_window(const Convolution& convolution, const ConstMatrix& in,
+                  const PackedWeights& weights, const float* bias, Matrix out,
+                  ConvolutionScratch& scratch) {
   const Rulebook& rules = *convolution.rules;
   const int taps = rules.taps();
   // The middle tap reaches a block's rows first, and all of them, so it can set them. For that to
@@ -81,17 +85,18 @@ void apply_window(const Convolution& convolution, ConstMatrix in, const PackedWe
   const auto tap_of = [&](size_t i) {
     return i == groups.size() ? taps : flipped ? taps - 1 - groups[i].tap : groups[i].tap;
   };
+  const Target setting{out, true, bias}, adding{out};
   with_operand(weights, convolution.norm, in, scratch, [&](auto multiply) {
     for (size_t i = 0; i < groups.size(); ++i) {
       multiply(weights.panels(tap_of(i), tap_of(i + 1)), rules.pairs(groups[i], direction),
-               {out, groups[i].tap == first_tap, bias});
+               groups[i].tap == first_tap ? setting : adding);
     }
   });
 }
 
 }  // namespace
 
-void convolve(const Convolution& convolution, ConstMatrix in, const PackedWeights& weights,
+void convolve(const Convolution& convolution, const ConstMatrix& in, const PackedWeights& weights,
               const float* bias, Matrix out, ConvolutionScratch& scratch) {
   if (convolution.rules) return apply_window(convolution, in, weights, bias, out, scratch);
   // Blocks whose rows stay in L2, but enough of them to be worth reading all the weights.

@@ -21,7 +21,7 @@ struct ConvolutionScratch {
 };
 
 // Overwrites `out`. `bias` may be null.
-void convolve(const Convolution& convolution, ConstMatrix in, const PackedWeights& weights,
+void convolve(const Convolution& convolution, const ConstMatrix& in, const PackedWeights& weights,
               const float* bias, Matrix out, ConvolutionScratch& scratch);
 
 }  // namespace tcvn

@@ -17,7 +17,7 @@ struct WordProduct : Format {
   static constexpr int kExtraSteps = 0;  // what a panel holds behind its weights
   static constexpr bool kPrefetches = true;
 
-  ConstMatrix in;
+  const ConstMatrix& in;
 
   int64_t steps() const { return in.columns; }
   const float* row(int64_t index) const { return in[index]; }
@@ -49,8 +49,9 @@ template <class Product>
 struct Gemm {
   Product product;
   Panels weights;
-  Pairs pairs;
-  Target target;
+  const Pairs& pairs;
+  const Target& target;
+  const int32_t* in_order = pairs.from ? nullptr : first_rows(pairs.count);
 
   // Runs tiles down the pairs [begin, end). Only the last vector can overhang the output.
   template <int kRows, int kVectors>
@@ -66,7 +67,8 @@ struct Gemm {
     const Matrix out = target.out.column_range(column, 0);
     ConstMatrix earlier = out;
     if (target.overwrite) earlier = {target.bias ? target.bias + column : kZeros, 0, 0, 0};
-    const int32_t *sources = pairs.from + begin, *targets = pairs.to + begin;
+    const int32_t* sources = (pairs.from ? pairs.from : in_order) + begin;
+    const int32_t* targets = (pairs.to ? pairs.to : in_order) + begin;
     const float* const first_step = panel_at(column);
     const int64_t advance = ahead.bytes_per_vector * kVectors;
     uintptr_t address = ahead.address;
@@ -148,10 +150,9 @@ struct Gemm {
            column * (product.steps() + Product::kExtraSteps);
   }
 
-  void run() {
+  void run() const {
     constexpr int kRows = Product::kRows;
     if (pairs.count == 0) return;
-    if (!pairs.from) pairs.from = pairs.to = first_rows(pairs.count);
     const int rest = pairs.count % kRows;
     const int64_t whole = pairs.count - rest, columns = target.out.columns;
     const int tiles = std::min<int64_t>(whole / kRows + (rest > 0), sizeof(Floats));
@@ -167,7 +168,7 @@ struct Gemm {
 };
 
 template <class Format>
-void multiply(ConstMatrix words, Panels weights, Pairs pairs, Target target) {
+void multiply(const ConstMatrix& words, Panels weights, const Pairs& pairs, const Target& target) {
   Gemm<WordProduct<Format>>{{{}, words}, weights, pairs, target}.run();
 }
 
@@ -185,7 +186,8 @@ void correlate(ConstMatrix in, ConstMatrix gradient, Pairs pairs, Matrix out, Bu
       pack_rows<Format>(rows, list ? list + first : nullptr, count, destination...);
     };
     pack_pairs(in, pairs.from, words.data, words.stride, kPanelWidth);
-    const TransposedProduct<Format> product{{{}, words.row_range(0, steps)}};
+    const ConstMatrix packed = words.row_range(0, steps);
+    const TransposedProduct<Format> product{{{}, packed}};
     for (int64_t column = 0; column < out.columns; column += kWidth) {
       const int64_t width = std::min(+kWidth, out.columns - column);
       pack_pairs(gradient.column_range(column, width), pairs.to, +panels, kPanelWidth,

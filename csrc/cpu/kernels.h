@@ -28,10 +28,6 @@ struct ByteScale {
 struct ByteRows {
   MatrixView<uint8_t> values;
   ByteScale* scales;
-
-  ByteRows row_range(int64_t first, int64_t count) const {
-    return {values.row_range(first, count), scales + first};
-  }
 };
 
 // A weight matrix as panels of Kernels::panel_width columns of 32-bit words, each row-major. A
@@ -63,8 +59,8 @@ struct Attention {
   int heads;
   int64_t count;
   const int32_t* rows;  // null for the first `count`
-  // Query i of a head has its weights at weights[head * head_stride + i * query_stride]. With
-  // strides of 0 they are not kept.
+  // Query i of a head has its weights, if they are kept, at weights[head * head_stride + i *
+  // query_stride].
   int64_t head_stride = 0, query_stride = 0;
 };
 
@@ -79,7 +75,8 @@ struct Products {
   // Turns rows into words. It writes whole vectors, so `out` must be a Buffer's matrix.
   void (*to_words)(ConstMatrix in, Matrix out);
   // out[to] += words[from] * weights, for each pair.
-  void (*multiply)(ConstMatrix words, Panels weights, Pairs pairs, Target target);
+  void (*multiply)(const ConstMatrix& words, Panels weights, const Pairs& pairs,
+                   const Target& target);
   // out += transpose(in[from]) * gradient[to], summed over the pairs.
   void (*correlate)(ConstMatrix in, ConstMatrix gradient, Pairs pairs, Matrix out, Buffer& scratch);
 };
@@ -92,8 +89,9 @@ struct ByteProducts {
 
   // Activates rows, if asked to, and rounds each between its own extremes. It writes whole
   // vectors, so `out` must be a Buffer's matrix.
-  void (*quantize)(ConstMatrix in, const Activation* activation, ByteRows out, Buffer& scratch);
-  void (*multiply)(ByteRows in, Panels weights, Pairs pairs, Target target);
+  void (*quantize)(const ConstMatrix& in, const Activation* activation, const ByteRows& out,
+                   Buffer& scratch);
+  void (*multiply)(const ByteRows& in, Panels weights, const Pairs& pairs, const Target& target);
 };
 
 struct Kernels {

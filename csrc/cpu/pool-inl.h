@@ -8,20 +8,42 @@ TCVN_INLINE void for_each_pair(const Rulebook& rules, Visit visit) {
   }
 }
 
-// out[to] = kCombine(the output's weight, function(in[from]), out[to]), for each pair.
+// out[to] = kCombine(the output's weight, function(in[from]), out[to]) for each pair, in kVectors
+// vectors of `count` lanes from `column` on. The function stays in registers.
+template <auto kCombine, int kVectors, class Function>
+TCVN_INLINE void combine_columns(ConstMatrix in, Function function, Pairs pairs,
+                                 const float* weights, const int32_t* outputs, int64_t column,
+                                 int count, Matrix out) {
+  decltype(function.at(0, 0)) apply[kVectors];
+#pragma GCC unroll 4
+  for (int v = 0; v < kVectors; ++v) apply[v] = function.at(column + v * kLanes, count);
+  for (int64_t i = 0; i < pairs.count; ++i) {
+    const float* x = in[pairs.from[i]] + column;
+    float* y = out[pairs.to[i]] + column;
+    const Floats weight = repeat(weights ? weights[outputs[i]] : 1);
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v, x += kLanes, y += kLanes) {
+      store_up_to(kCombine(weight, apply[v](load_up_to(x, count)), load_up_to(y, count)), y, count);
+    }
+  }
+}
+
 template <auto kCombine, class Function>
-TCVN_INLINE void combine_pairs(ConstMatrix in, Function function, const Rulebook& rules,
-                               Direction direction, const float* weights, Matrix out) {
-  const bool forward = direction == Direction::kForward;
-  for_each_pair(rules, [=](int32_t input, int32_t output) TCVN_INLINE_LAMBDA {
-    const float* x = in[forward ? input : output];
-    float* y = out[forward ? output : input];
-    const Floats weight = repeat(weights ? weights[output] : 1);
-    for_each_vector(in.columns, [=](int64_t c, int count) TCVN_INLINE_LAMBDA {
-      const Floats value = function.at(c, count)(load_up_to(x + c, count));
-      store_up_to(kCombine(weight, value, load_up_to(y + c, count)), y + c, count);
-    });
-  });
+void combine_pairs(ConstMatrix in, Function function, const Rulebook& rules, Direction direction,
+                   const float* weights, Matrix out) {
+  constexpr int kMany = kRegisters / 8;
+  for (const Rulebook::Group& group : rules.groups()) {
+    const Pairs pairs = rules.pairs(group, direction);
+    const int32_t* outputs = rules.pairs(group).to;
+    int64_t c = 0;
+    for (; c + kMany * kLanes <= in.columns; c += kMany * kLanes) {
+      combine_columns<kCombine, kMany>(in, function, pairs, weights, outputs, c, kLanes, out);
+    }
+    for (; c < in.columns; c += kLanes) {
+      const int count = std::min<int64_t>(kLanes, in.columns - c);
+      combine_columns<kCombine, 1>(in, function, pairs, weights, outputs, c, count, out);
+    }
+  }
 }
 
 // The sum and the mean are linear, so their gradient is the same walk in the other direction.

@@ -94,10 +94,8 @@ void gelu(ConstMatrix in, Matrix out) {
 }
 
 TCVN_INLINE float sum_of_lanes(Floats lanes) {
-  for (int round = 0; round < __builtin_ctz(kLanes); ++round) {
-    lanes = lower_halves(lanes, lanes) + upper_halves(lanes, lanes);
-  }
-  return lanes[0];
+  Floats vectors[] = {lanes};
+  return across_lanes<plus>(vectors)[0];
 }
 
 TCVN_INLINE float sum_of(const float* values, int64_t count) {

@@ -79,6 +79,7 @@ TCVN_INLINE void for_each_vector(int64_t columns, Visit visit) {
 }
 
 TCVN_INLINE Floats repeat(float value) { return value - Floats{}; }
+TCVN_INLINE Floats plus(Floats a, Floats b) { return a + b; }
 TCVN_INLINE Floats larger(Floats a, Floats b) { return a > b ? a : b; }
 TCVN_INLINE Floats smaller(Floats a, Floats b) { return a < b ? a : b; }
 
@@ -112,6 +113,22 @@ TCVN_INLINE Floats upper_halves(Floats a, Floats b) {
   return interleave<kLanes / 2, 3 * kLanes / 2>(a, b, std::make_index_sequence<kLanes>());
 }
 
+// Combines the lanes of each vector. Vector i's result fills the i-th of kCount equal runs of
+// lanes.
+template <auto kCombine, int kCount>
+TCVN_INLINE Floats across_lanes(Floats (&vectors)[kCount]) {
+#pragma GCC unroll 4
+  for (int round = 1; round <= __builtin_ctz(kLanes); ++round) {
+    const int half = kCount >> round, results = half ? half : 1;
+#pragma GCC unroll 8
+    for (int i = 0; i < results; ++i) {
+      const Floats a = vectors[i], b = vectors[i + half];
+      vectors[i] = kCombine(lower_halves(a, b), upper_halves(a, b));
+    }
+  }
+  return vectors[0];
+}
+
 // Each perfect shuffle moves one bit from the number of the row to that of the lane.
 TCVN_INLINE void transpose(Floats (&rows)[kLanes]) {
 #pragma GCC unroll 4
@@ -127,42 +144,18 @@ TCVN_INLINE void transpose(Floats (&rows)[kLanes]) {
   }
 }
 
-// Each set defines
-//   multiply_add(a, b, sum)      sum + a * b
-//   add_pair_products(a, b, sum) sum[i] + a[2i] * b[2i] + a[2i + 1] * b[2i + 1]
+// sum + a * b
+TCVN_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
 #if TCVN_LANES == 16
-
-TCVN_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
   return _mm512_fmadd_ps(a, b, sum);
-}
-TCVN_INLINE Ints add_pair_products(Shorts a, Shorts b, Ints sum) {
-  return sum + Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
-}
-
 #elif TCVN_LANES == 8
-
-TCVN_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
   return _mm256_fmadd_ps(a, b, sum);
-}
-TCVN_INLINE Ints add_pair_products(Shorts a, Shorts b, Ints sum) {
-  return sum + Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
-}
-
-#else
-
-TCVN_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) { return sum + a * b; }
-TCVN_INLINE Ints add_pair_products(Shorts a, Shorts b, Ints sum) {
-#if defined(__x86_64__) && TCVN_LANES == 4
-  return sum + Ints(_mm_madd_epi16(__m128i(a), __m128i(b)));
 #elif defined(__aarch64__)
-  return sum + vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+  return vfmaq_f32(sum, a, b);
 #else
-  for (int i = 0; i < kLanes; ++i) sum[i] += a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
-  return sum;
+  return sum + a * b;
 #endif
 }
-
-#endif
 
 // Functions of each value that kernels can apply on the way in. `at` gives one for some columns.
 struct Identity {

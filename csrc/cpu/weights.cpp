@@ -96,9 +96,4 @@ void PackedWeights::pack(const float* weights, char* memory) {
   }
 }
 
-Panels PackedWeights::panels(int64_t tap, int64_t next_tap) const {
-  return {memory_ + offset_of(tap),
-          memory_ + (next_tap < shape_.taps ? offset_of(next_tap) : bytes())};
-}
-
 }  // namespace tcvn

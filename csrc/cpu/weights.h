@@ -45,7 +45,10 @@ class PackedWeights {
   }
   // The panels of `tap`, with those of `next_tap` to prefetch. The tap after the last is
   // whatever was packed behind these weights.
-  Panels panels(int64_t tap, int64_t next_tap) const;
+  Panels panels(int64_t tap, int64_t next_tap) const {
+    return {memory_ + offset_of(tap),
+            memory_ + (next_tap < shape_.taps ? offset_of(next_tap) : bytes())};
+  }
 
  private:
   int64_t offset_of(int64_t tap) const { return turn_of(tap, shape_.taps) * tap_bytes_; }

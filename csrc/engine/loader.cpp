@@ -207,12 +207,11 @@ Loader::StepPointer Loader::attention(const Json& op, const Flow& flow) {
                       " heads");
   return row_step(flow.width / 3,
                   [kernels = &kernels_, heads](ConstMatrix in, Matrix out, Workspace& workspace) {
-                    float* weights = workspace.scratch.row_scales.reserve<float>(in.rows);
                     const std::vector<int64_t>& offsets = workspace.geometry.slice_offsets;
                     for (size_t i = 0; i + 1 < offsets.size(); ++i) {
                       const int64_t count = offsets[i + 1] - offsets[i];
                       kernels->attend({in.row_range(offsets[i], count), heads, count, nullptr},
-                                      weights, out.row_range(offsets[i], count));
+                                      nullptr, out.row_range(offsets[i], count));
                     }
                   });
 }

@@ -10,7 +10,7 @@ namespace {
 // A batch runs in groups. They are large enough that each weight serves many rows once it is
 // fetched, and small enough that features stay in cache and memory does not grow with the batch.
 constexpr int64_t kSlicesAtOnce = 512;
-constexpr int64_t kPixelsAtOnce = 8192;
+constexpr int64_t kPixelsAtOnce = 2048;
 constexpr int64_t kTokensAtOnce = 192;
 
 }  // namespace

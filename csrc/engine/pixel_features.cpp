@@ -12,8 +12,8 @@ constexpr int kMaxViews = 64;
 
 struct Pixel {
   Key site;
-  int channel;
-  float value;
+  int view;
+  float feature;
 };
 
 }  // namespace
@@ -34,6 +34,11 @@ PixelFeatures::PixelFeatures(const Json& declaration, const Json& options) {
   logarithm_ = options["logarithm"].boolean();
   position_ = options["position"].boolean();
   scale_ = options["scale"].positive();
+  for (size_t i = 0; i < of_bytes_.size(); ++i) of_bytes_[i] = feature_of(i);
+}
+
+float PixelFeatures::feature_of(float pixel) const {
+  return (logarithm_ ? std::log1p(pixel / unit_) : pixel / unit_) * scale_;
 }
 
 void PixelFeatures::check(const SparseMaps& maps, const char* kind) const {
@@ -68,29 +73,44 @@ ConstMatrix PixelFeatures::compute(const SparseMaps& maps, int64_t first, int64_
   Matrix features{buffer.reserve<float>(most_sites * width()), 0, width(), width()};
   std::fill_n(features.data, most_sites * width(), 0.0f);
 
-  thread_local std::vector<Pixel> pixels;
+  thread_local struct {
+    std::vector<Pixel> pixels, of_view, merged;
+  } memory;
+  auto& [pixels, of_view, merged] = memory;
+  of_view.clear();
+  const uint32_t columns = shape_.columns, view_size = shape_.rows * columns;
   for (int64_t map = first; map < end; ++map) {
     pixels.clear();
-    for (int64_t i = maps.offsets[map]; i < maps.offsets[map + 1]; ++i) {
-      if (maps.values[i] <= 0) continue;  // no hit
-      const float value = maps.values[i] / unit_;
-      const int line = maps.pixels[i] / shape_.columns, view = line / shape_.rows;
-      const Key site = make_key((map - first) * images + (split_views_ ? view : 0),
-                                line % shape_.rows, maps.pixels[i] % shape_.columns);
-      pixels.push_back({site, split_views_ ? 0 : view, logarithm_ ? std::log1p(value) : value});
+    int64_t i = maps.offsets[map];
+    for (int view = 0; view < shape_.views; ++view) {
+      const int64_t image = (map - first) * images + (split_views_ ? view : 0);
+      std::vector<Pixel>& list = split_views_ || view == 0 ? pixels : of_view;
+      for (uint32_t at;
+           i < maps.offsets[map + 1] && (at = maps.pixels[i] - view * view_size) < view_size; ++i) {
+        const float value = maps.values[i];
+        if (value <= 0) continue;  // no hit
+        const int byte = std::min(value, 255.0f);
+        Pixel& pixel = list.emplace_back();
+        pixel.site = make_key(image, at / columns, at % columns);
+        pixel.view = view;
+        pixel.feature = byte == value ? of_bytes_[byte] : feature_of(value);
+      }
+      if (of_view.empty()) continue;
+      merged.resize(pixels.size() + of_view.size());
+      std::merge(pixels.begin(), pixels.end(), of_view.begin(), of_view.end(), merged.begin(),
+                 [](const Pixel& a, const Pixel& b) { return a.site < b.site; });
+      pixels.swap(merged);
+      of_view.clear();
     }
-    if (!split_views_) {
-      std::sort(pixels.begin(), pixels.end(), [](auto& a, auto& b) { return a.site < b.site; });
-    }
-    for (const auto& [site, channel, value] : pixels) {
+    for (const auto& [site, view, feature] : pixels) {
       if (sites.empty() || sites.back() != site) sites.push_back(site);
       float* row = features[sites.size() - 1];
-      row[channel] = value * scale_;
+      row[split_views_ ? 0 : view] = feature;
       if (!position_) continue;
       float* position = row + value_channels();
       position[0] = static_cast<float>(row_of(site)) / shape_.rows;
       position[1] = static_cast<float>(column_of(site)) / shape_.columns - 0.5f;
-      if (split_views_) position[2] = image_of(site) % images;
+      if (split_views_) position[2] = view;
     }
   }
   features.rows = sites.size();

@@ -1,6 +1,7 @@
 // The network's first stage: from sparse maps to sites and their features.
 #pragma once
 
+#include <array>
 #include <limits>
 #include <vector>
 
@@ -27,6 +28,7 @@ class PixelFeatures {
 
  private:
   int64_t value_channels() const { return split_views_ ? 1 : shape_.views; }
+  float feature_of(float pixel) const;
 
   MapShape shape_;
   // With no cap a pixel is a sum of charges, which noise can make negative.
@@ -37,6 +39,7 @@ class PixelFeatures {
   bool position_;
   float unit_ = 1;
   float scale_;
+  std::array<float, 256> of_bytes_;  // most maps hold bytes, and a logarithm is slow
 };
 
 }  // namespace tcvn

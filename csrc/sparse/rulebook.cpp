@@ -12,7 +12,8 @@ namespace {
 // Whether a neighbour exists cannot be predicted, so the loops here add where they could branch.
 
 constexpr Key kEnd = std::numeric_limits<Key>::max();
-constexpr int kLookAhead = 4;
+constexpr int kLookAhead = 6;
+constexpr int kParts = 3;
 
 // Divides rows and columns by a stride, with one multiplication.
 class Divisor {
@@ -97,7 +98,6 @@ class SiteIndex {
   // Sets the same bits for each of the ascending keys `starts[i] + step`, and finds the first site
   // that is not below it. Each search begins where the last ended, so several run side by side.
   void find(const Sites& starts, Key step, int32_t* found, uint8_t* runs) const {
-    constexpr int kParts = 2;
     const int64_t count = starts.size(), part_size = count / kParts;
     if (count == 0) return;
     const Key *keys = keys_.data(), *start = starts.data();
@@ -113,13 +113,19 @@ class SiteIndex {
       runs[i] = moved(own_runs[cursor], static_cast<uint64_t>(keys[cursor]) - wanted);
       return cursor;
     };
-    int64_t first = count_below(keys, keys_.size(), start[0] + step);
-    int64_t second = count_below(keys, keys_.size(), start[part_size] + step);
-    for (int64_t i = 0; i < part_size; ++i) {
-      first = advance(first, i);
-      second = advance(second, part_size + i);
+    int64_t cursors[kParts];
+    for (int part = 0; part < kParts; ++part) {
+      cursors[part] = count_below(keys, keys_.size(), start[part * part_size] + step);
     }
-    if (count % kParts) advance(second, count - 1);
+    for (int64_t i = 0; i < part_size; ++i) {
+#pragma GCC unroll 4
+      for (int part = 0; part < kParts; ++part) {
+        cursors[part] = advance(cursors[part], part * part_size + i);
+      }
+    }
+    for (int64_t i = kParts * part_size; i < count; ++i) {
+      cursors[kParts - 1] = advance(cursors[kParts - 1], i);
+    }
   }
 
  private:
