@@ -57,3 +57,9 @@ def items_of(offsets: NDArray[np.int64], runs: NDArray[np.integer]) -> NDArray[n
     counts = offsets[runs + 1] - offsets[runs]
     packed = offsets_of(counts)
     return np.repeat(offsets[runs] - packed[:-1], counts) + np.arange(packed[-1])
+
+
+def positions_of(counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each item's position within its run, for runs of `counts` items."""
+    offsets = offsets_of(counts)
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], counts)

@@ -61,6 +61,8 @@ def evaluate(text):
         ("e / mean(e)", [1.5, 0.5, 1]),
         ("e[1]", [0.5, NAN, NAN]),
         ("e[hit]", [0.5, 1.5, NAN, 4]),
+        ("sum(e[e > 1])", [1.5, 0, 4]),
+        ("vtx[index(vtx) < n]", [2, 4, 5]),
         ("vtx[1]", [1, 3, 5]),
         ("rec.slc/nhit/2", [5, 10, 15]),
         ("pdg/rec.slc/nhit", [-1.2, 0.7, 16 / 30]),

@@ -48,14 +48,15 @@ def _describe(name: str, description: Description) -> dict[str, Any]:
     from tcvn_reco import io
     from tcvn_reco.io.renaming import SeveralTrees
     from tcvn_reco.modelfile import is_model_file, read_info
+    from tcvn_reco.scoring.script_file import ScriptFile, is_script_file
     from tcvn_reco.urls import locate
 
     if name == "demo" or name.endswith(".safetensors") or is_model_file(name):
         return asdict(read_info(name))
-    if name.endswith((".torchscript", ".pt")):
-        from tcvn_reco.export import read_metadata
-
-        return {"path": name} | read_metadata(name)
+    if is_script_file(name):
+        metadata = ScriptFile.read(name).metadata
+        foreign = {"format": "TorchScript, not from tcvn export; run it with --preset"}
+        return {"path": name} | (metadata or foreign)
     facts: dict[str, Any] = {"path": str(locate(name))}
     record = io.read_provenance(name)
     try:
@@ -70,7 +71,7 @@ def _describe(name: str, description: Description) -> dict[str, Any]:
 
 
 def _contents(reader: Reader) -> dict[str, Any]:
-    from tcvn_reco.io import suggestions
+    from tcvn_reco.io import names, suggestions
 
     whole = getattr(reader, "whole", None)
     facts = {
@@ -84,7 +85,7 @@ def _contents(reader: Reader) -> dict[str, Any]:
     }
     if reader.obstacle and not reader.score_labels:
         facts["advice"] = f"It cannot be scored as it is: {reader.obstacle}"
-    elif reader.has_hits and suggestions.suggest(reader):
+    elif reader.has_hits and set(suggestions.suggest(reader)) - {*names.KEYS, "nprong"}:
         facts["advice"] = f"More of its branches look useful. {suggestions.advice(reader, ())}"
     return facts
 
@@ -113,6 +114,8 @@ def _configuration(facts: Mapping[str, Any]) -> str:
 
 def _with_readable_outputs(facts: Mapping[str, Any]) -> Mapping[str, Any]:
     """A model lists its outputs, and a scored file has such a list for each label."""
+    if "declaration" in facts:  # of an export
+        return {**facts, "declaration": _with_readable_outputs(facts["declaration"])}
     outputs = facts.get("outputs")
     if isinstance(outputs, Mapping):
         return {**facts, "outputs": {label: _outputs(each) for label, each in outputs.items()}}

@@ -64,6 +64,12 @@ def _option(*names: str, help: str, **settings: Any) -> Callable[[Any], Any]:
 @_option("-T", "--TFileName", "histogram_file", metavar="FILE", help="The histogram file.")
 @_option("--model", multiple=True, metavar="[LABEL:]MODEL", help="A model file, or demo.")
 @_option("--precision", multiple=True, metavar="[LABEL:]P", help="float32 (default) or int8.")
+@_option(
+    "--preset",
+    multiple=True,
+    metavar="[LABEL:]NAME",
+    help="For TorchScript not from tcvn export: the preset whose maps and classes it has.",
+)
 @_option("--device", multiple=True, metavar="[LABEL:]D", help="cpu (default), cuda or cuda:N.")
 @input_options()
 @_option(
@@ -180,6 +186,7 @@ def _configuration(document: Mapping[str, Any], options: SimpleNamespace) -> dic
         histogram_file=options.histogram_file,
         model=options.model,
         precision=options.precision,
+        preset=options.preset,
         device=options.device,
         max_records=options.nevts,
         skip_records=options.nskip,

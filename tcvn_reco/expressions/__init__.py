@@ -84,7 +84,7 @@ class Expression:
         except InputError as error:
             raise self._error(str(error)) from None
         data, counts = stack.pop()
-        return Values(np.require(data, requirements="CW"), counts)
+        return Values(np.require(data, requirements=["C", "W"]), counts)
 
     def _error(self, cause: str) -> InputError:
         shown = self.text if len(self.text) <= 200 else f"{self.text[:200]}..."

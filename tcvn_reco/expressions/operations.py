@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
-from tcvn_reco.values import Values
+from tcvn_reco.values import Values, positions_of
 
 
 class Apply(NamedTuple):
@@ -27,6 +27,8 @@ class Apply(NamedTuple):
             if operands[0].counts is None:
                 raise InputError(f"{self.name}() needs a list, such as that of the prongs")
             return Values(REDUCTIONS[self.name](operands[0]))
+        if self.name == "index":
+            return _index(*operands)
         return _elementwise(ELEMENTWISE[self.name][1], operands)
 
 
@@ -44,7 +46,7 @@ def widened(name: str, values: Values) -> Values:
     """A column in 64 bits, so that `1 - plane` cannot wrap round. Fixed arrays become lists."""
     data, counts = values
     if isinstance(data, np.ndarray) and data.ndim == 2 and counts is None:
-        data, counts = data.ravel(), np.full(len(data), data.shape[1])
+        data, counts = data.ravel(), np.full(len(data), np.size(data, 1))
     if not isinstance(data, np.ndarray) or data.dtype.kind not in "biuf" or data.ndim != 1:
         raise InputError(f"{name} holds neither numbers nor lists of numbers")
     if data.dtype.kind == "b":
@@ -71,15 +73,24 @@ def _spread(data: NDArray, counts: NDArray[np.int64]) -> NDArray:
 
 
 def _element(lists: Values, positions: Values) -> Values:
-    """NaN where a list is too short. A list of positions gives a list."""
+    """NaN where a list is too short. A list of positions, or of conditions, gives a list."""
     if lists.counts is None:
         raise InputError("only a list can be indexed")
+    if positions.data.dtype.kind == "b":
+        chosen = _elementwise(lambda _, condition: condition, [lists, positions])
+        return Values(lists.data[chosen.data], _sum(chosen))
     records = np.arange(len(lists.counts)) if positions.counts is None else positions.owners
     at = _whole(positions.data)
     inside = (at >= 0) & (at < lists.counts[records])
     picked = np.full(len(at), np.nan)
     picked[inside] = lists.data[(lists.offsets[records] + at)[inside]]
     return Values(picked, positions.counts)
+
+
+def _index(lists: Values) -> Values:
+    if lists.counts is None:
+        raise InputError("index() needs a list, such as that of the prongs")
+    return Values(positions_of(lists.counts), lists.counts)
 
 
 def _truth(data: NDArray) -> NDArray[np.bool_]:
@@ -119,8 +130,12 @@ def _invert(data: NDArray) -> NDArray[np.bool_]:
     return ~data
 
 
+def _where(condition: NDArray, yes: NDArray, no: NDArray) -> NDArray:
+    return np.where(_truth(condition), yes, no)
+
+
 def _reduce(function: np.ufunc, empty: float, convert: Callable, lists: Values) -> NDArray:
-    data, filled = convert(lists.data), np.flatnonzero(lists.counts)
+    data, filled = convert(lists.data), np.flatnonzero(np.diff(lists.offsets))
     reduced = np.full(len(lists.offsets) - 1, empty, data.dtype)
     reduced[filled] = function.reduceat(data, lists.offsets[filled])
     return reduced
@@ -164,7 +179,7 @@ ELEMENTWISE: dict[str, tuple[int, Callable[..., NDArray]]] = {
     "and": (2, _on(_truth, np.logical_and)),
     "or": (2, _on(_truth, np.logical_or)),
     "not": (1, _on(_truth, np.logical_not)),
-    "where": (3, lambda condition, yes, no: np.where(_truth(condition), yes, no)),
+    "where": (3, _where),
     "clip": (3, _on(_number, np.clip)),
 }
 """Operators and functions that work on each number, with how many operands each takes."""

@@ -126,9 +126,9 @@ class _Builder(Transformer):
         name = SYNONYMS.get(name, name)
         if name == "pi" and not arguments:
             return [name]
-        takes = [1] * (name in REDUCTIONS) + [*ELEMENTWISE.get(name, ())[:1]]
+        takes = [1] * (name in (*REDUCTIONS, "index")) + [*ELEMENTWISE.get(name, ())[:1]]
         if not takes:
-            known = filter(str.isidentifier, (*ELEMENTWISE, *REDUCTIONS, *SYNONYMS))
+            known = filter(str.isidentifier, (*ELEMENTWISE, *REDUCTIONS, "index", *SYNONYMS))
             raise InputError(f"{text} is no function; {did_you_mean(name, known)}")
         if len(arguments) not in takes:
             allowed = " or ".join(map(str, takes))

@@ -31,6 +31,7 @@ def configure(
     histogram_file: Name | None = None,
     model: Names = (),
     precision: Names = (),
+    preset: Names = (),
     device: Names = (),
     max_records: int | None = None,
     skip_records: int | None = None,
@@ -40,7 +41,7 @@ def configure(
 ) -> dict[str, Any]:
     """A new configuration: that of a job file or a mapping, with what the options change.
 
-    An output, model, precision or device may be written `label:VALUE`. The first two must be,
+    An output, model, precision, preset or device may be written `label:VALUE`. The first two must be,
     if the job has several modules that take one.
     """
     config = _copied(job if isinstance(job, Mapping) else read_job(job))
@@ -60,7 +61,8 @@ def configure(
         _remove_outputs(config)
     if outputs:
         _name_outputs(config, _listed(outputs))
-    for name, values in (("model", model), ("precision", precision), ("device", device)):
+    for_modules = {"model": model, "precision": precision, "preset": preset, "device": device}
+    for name, values in for_modules.items():
         if values:
             tables = _tables_with(name, config, plugins or Plugins())
             _assign(f"--{name}", tables, name, _listed(values), to_all=name != "model")

@@ -79,7 +79,7 @@ def by_entry(slices: Chunk, columns: ak.Array, per_prong: Collection[str]) -> ak
             continue
         filled = np.repeat(~ak.to_numpy(ak.is_none(column)), slices.prong_counts)
         found = ak.to_numpy(ak.flatten(column), allow_missing=False) if len(column) else np.empty(0)
-        size = found.shape[1] if found.ndim > 1 else None
+        size = np.size(found, 1) if found.ndim > 1 else None
         added = Column("", name.rpartition("_prong_")[2], found.dtype.name, True, size)
         data = added.unfilled(len(filled), Status.REJECTED)
         data[filled] = found

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.columns import Column
-from tcvn_reco.io.ntuple import NtupleReader, positions
+from tcvn_reco.io.ntuple import NtupleReader
 from tcvn_reco.maps import as_integers
 from tcvn_reco.selection import Status
-from tcvn_reco.values import Values, offsets_of
+from tcvn_reco.values import Values, offsets_of, positions_of
 
 Integers = NDArray[np.int64]
 
@@ -42,7 +42,7 @@ class Members:
     def ranks(self) -> Integers:
         """For each stored row, its position within its slice, or -1."""
         ranks = np.full(len(self.slices), -1)
-        ranks[self.rows] = positions(self.counts)
+        ranks[self.rows] = positions_of(self.counts)
         return ranks
 
 
@@ -65,7 +65,7 @@ class Entries:
     @cached_property
     def slices(self) -> Members:
         """The rows of a list with an element for each slice."""
-        slices = positions(self.slice_counts) + np.repeat(self._firsts, self.slice_counts)
+        slices = positions_of(self.slice_counts) + np.repeat(self._firsts, self.slice_counts)
         return Members(self.slice_counts, slices, self._length)
 
     @cached_property

@@ -1,7 +1,5 @@
 """Our names for the quantities in an event file."""
 
-import re
-
 from tcvn_reco.detectors import nova
 
 KEYS = ("run", "subrun", "event", "slice")
@@ -12,7 +10,6 @@ MAPS = ("map", "prong_map")
 ASSOCIATIONS = ("assn_prong", "assn_hit")
 WINDOW = ("first_plane", "first_cell_x", "first_cell_y")
 
-_EXPOSURE = re.compile(r"(?<!s)pot(?!en)|live_?time|exposure|spill|^nuTree$", re.IGNORECASE)
 
 OURS = (
     *HITS,
@@ -28,8 +25,3 @@ PRONG_LISTS = tuple(
     name for name in OURS if name.startswith("prong_") and name not in ("prong_map", "prong_hits")
 )
 """The columns with one number for each prong."""
-
-
-def is_exposure(name: str) -> bool:
-    """Whether a name tells of protons on target, live time, or a record kept for every spill."""
-    return bool(_EXPOSURE.search(name))

@@ -14,7 +14,7 @@ from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.renaming import Branches
 from tcvn_reco.maps import as_integers
-from tcvn_reco.values import Values, offsets_of
+from tcvn_reco.values import Values, offsets_of, positions_of
 
 _OWNERSHIPS = (names.ASSOCIATIONS, ("prong_hits",), ("hit_prong",))
 
@@ -52,7 +52,7 @@ class NtupleReader(Reader):
         if self._ownership == ("prong_hits",):
             prongs, sizes, hits = self._hits_of_prongs(chunk)
             counts = np.diff(offsets_of(sizes)[offsets_of(prongs)])
-            return Values(hits if wants_hits else np.repeat(positions(prongs), sizes), counts)
+            return Values(hits if wants_hits else np.repeat(positions_of(prongs), sizes), counts)
         hits = chunk.list_lengths("hit_view")
         prong = as_integers(chunk.numbers("hit_prong", hits), "hit_prong")
         owned = np.flatnonzero(prong >= 0)
@@ -114,9 +114,3 @@ class NtupleReader(Reader):
                     f"{expected[at]}"
                 )
         return prongs, sizes, hits
-
-
-def positions(counts: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Each element's position within its list, for lists of these lengths."""
-    offsets = offsets_of(counts)
-    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], counts)

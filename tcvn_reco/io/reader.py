@@ -24,6 +24,7 @@ from tcvn_reco.io.renaming import Branches
 from tcvn_reco.io.stored_outputs import stored_outputs
 from tcvn_reco.maps import MapShape, SliceBatch
 from tcvn_reco.scoring.outputs import OutputSpec
+from tcvn_reco.selection import NOT_FILLED
 from tcvn_reco.stamps import Stamp
 from tcvn_reco.values import Values
 
@@ -291,34 +292,27 @@ class Reader(ABC):
             return {own_name}
         return set().union(*map(self._sources, self._formulas[own_name].sources.values()))
 
+    def _rename(self, branches: Branches) -> None:
+        """Apply the user's description, on top of the one that the file remembers."""
+        earlier = renaming.remembered(self.provenance).get("branches", {})
+        naming = renaming.Naming(self.aliases, self._has_column)
+        try:
+            naming.apply(branches, earlier)
+        except renaming.MissingColumn as error:
+            raise InputError(f"{error}{self._nearest(error.name)}") from None
+        self.aliases, self._formulas = naming.aliases, naming.formulas
+        self._hidden = {ours for ours, text in naming.branches.items() if text is None}
+        self.description |= {"branches": naming.branches} if naming.branches else {}
+
     def _nearest(self, name: str) -> str:
         close = get_close_matches(name, [*self.aliases, *self.columns], n=1)
         return f"; did you mean {close[0]}?" if close else ""
 
-    def _rename(self, branches: Branches) -> None:
-        """Apply the user's description, on top of the one that the file remembers."""
-        renaming.require_ours(branches, self._has_column)
-        described = {**renaming.remembered(self.provenance).get("branches", {}), **branches}
-        binder = renaming.Binder(dict(described), dict(self.aliases), self._has_column)
-        for ours, text in list(described.items()):
-            try:
-                if text is None:
-                    self.aliases.pop(ours, None)
-                else:
-                    self.aliases[ours] = binder.bind(ours)
-            except InputError as error:
-                if ours not in branches:  # a skim has dropped its columns
-                    del described[ours]
-                elif isinstance(error, renaming.MissingColumn):
-                    raise InputError(self._unknown(error)) from None
-                else:
-                    raise
-        self._formulas = binder.formulas
-        self._hidden = {ours for ours, text in described.items() if text is None}
-        self.description |= {"branches": described} if described else {}
 
-    def _unknown(self, error: renaming.MissingColumn) -> str:
-        if error.name == "?":
-            return f"write the file's branch in place of the ? after {error.ours}"
-        hint = self._nearest(error.name)
-        return f"{error.ours} is mapped to {error.name}, which it does not have{hint}"
+def pick(data: NDArray, rows: NDArray[np.int64]) -> NDArray:
+    """`data[rows]`, with NaN or -5 where a row is -1. Integers become int64, to hold -5."""
+    floating = data.dtype.kind == "f"
+    blank, dtype = (np.nan, data.dtype) if floating else (NOT_FILLED, np.dtype(np.int64))
+    picked = np.full((len(rows), *data.shape[1:]), blank, dtype)
+    picked[rows >= 0] = data[rows[rows >= 0]]
+    return picked

@@ -31,26 +31,53 @@ def remembered(provenance: Mapping[str, Any] | None) -> dict[str, Any]:
     return {key: source[key] for key in ("tree", "branches") if source.get(key)}
 
 
-class Binder:
-    """Works out what each described name stands for.
+class Naming:
+    """Works out what each of our names stands for in one file.
 
     In an expression, a name is the file's own column if it has one, so that a branch can be
     corrected in place. Otherwise it is ours.
+
+    Args:
+        usual: Our names with the file's, as its format has them.
+        is_own: Tells whether the file has a column.
+
+    Attributes:
+        branches: The description in force.
+        aliases: For each of our names, the own name of a column or a key of `formulas`.
     """
 
-    def __init__(
-        self, branches: Branches, usual: Mapping[str, str], is_own: Callable[[str], bool]
-    ) -> None:
-        self._branches, self._usual, self._is_own = branches, usual, is_own
+    def __init__(self, usual: Mapping[str, str], is_own: Callable[[str], bool]) -> None:
+        self._usual, self._is_own = usual, is_own
+        self.branches: dict[str, str | None] = {}
+        self.aliases = dict(usual)
         self.formulas: dict[str, Formula] = {}
         self._bound: dict[str, str] = {}
 
-    def bind(self, ours: str, users: tuple[str, ...] = ()) -> str:
-        """The own name of a column, or the key of a new formula. `users` wait for this name."""
+    def apply(self, given: Branches, earlier: Branches) -> None:
+        """Bind the user's names, and those that the file remembers if they still apply."""
+        for ours, own in given.items():
+            if ours not in names.OURS:
+                is_reversed = own in names.OURS or self._is_own(ours)
+                hint = "write our name first" if is_reversed else did_you_mean(ours, names.OURS)
+                raise InputError(f"{ours} is not a name that can be mapped; {hint}")
+        self.branches = {**earlier, **given}
+        for ours, text in list(self.branches.items()):
+            try:
+                if text is None:
+                    self.aliases.pop(ours, None)
+                else:
+                    self.aliases[ours] = self._bind(ours)
+            except InputError:
+                if ours in given:
+                    raise
+                del self.branches[ours]  # a skim has dropped its columns
+
+    def _bind(self, ours: str, users: tuple[str, ...] = ()) -> str:
+        """`users` are the names that wait for this one."""
         if ours in users:
             raise InputError(f"{' and '.join(users)} are described by each other")
         if ours not in self._bound:
-            text = (self._branches[ours] or "").strip()
+            text = (self.branches[ours] or "").strip()
             self._bound[ours] = text if self._is_own(text) else self._formula(ours, text, users)
         return self._bound[ours]
 
@@ -61,7 +88,7 @@ class Binder:
                 "expression, but mapScale multiplies them"
             )
         if text == "?":  # a gap in a suggested description
-            raise MissingColumn(ours, text)
+            raise InputError(f"write the file's branch in place of the ? after {ours}")
         expression = Expression(text, lambda name: self._is_own(name) or name in self._usual)
         sources = {name: self._source(name, (*users, ours)) for name in expression.names}
         if text in sources:
@@ -72,8 +99,8 @@ class Binder:
     def _source(self, name: str, users: tuple[str, ...]) -> str:
         if self._is_own(name):
             return name
-        if name != users[-1] and self._branches.get(name):
-            return self.bind(name, users)
+        if name != users[-1] and self.branches.get(name):
+            return self._bind(name, users)
         if name in self._usual:
             return self._usual[name]
         raise MissingColumn(users[-1], name)
@@ -83,8 +110,8 @@ class MissingColumn(InputError):
     """A description names a column that the file lacks."""
 
     def __init__(self, ours: str, name: str) -> None:
-        super().__init__(ours, name)
-        self.ours, self.name = ours, name
+        super().__init__(f"{ours} is mapped to {name}, which it does not have")
+        self.name = name
 
 
 class SeveralTrees(InputError):
@@ -99,12 +126,3 @@ class SeveralTrees(InputError):
             f"it has several trees ({', '.join(self.trees)}); name one with --tree, or in a job "
             f'file, as in source.tree: "{self.trees[0]}"'
         )
-
-
-def require_ours(branches: Branches, is_own: Callable[[str], bool]) -> None:
-    """Refuse a name on the left of a description that is not one of ours."""
-    for ours, own in branches.items():
-        if ours not in names.OURS:
-            is_reversed = own in names.OURS or is_own(ours)
-            hint = "write our name first" if is_reversed else did_you_mean(ours, names.OURS)
-            raise InputError(f"{ours} is not a name that can be mapped; {hint}")

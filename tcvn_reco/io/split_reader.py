@@ -22,7 +22,7 @@ from tcvn_reco.values import Values, items_of, offsets_of
 
 MAX_SLICES = 10_000
 _HITS_AT_ONCE = 1_000_000
-_NUMBER = "the slice's number"
+_NUMBER, _ENTRY = "the slice's number", "the entry's number"
 _SHARED = ("format", "provenance", "description", "has_hits", "has_prong_maps", "stamp")
 _STRUCTURE = (
     *names.ASSOCIATIONS,
@@ -57,6 +57,7 @@ class SplitReader(Reader):
         self.aliases = dict(whole.aliases)
         if "slice" not in whole or whole.read(0, 0).values("slice").counts is None:
             self.aliases["slice"] = _NUMBER
+        self.aliases.setdefault("event", _ENTRY)
         kinds = ((own, _kind_of(ours, self)) for ours, own in self.aliases.items())
         self._kinds = {own: kind for own, kind in kinds if kind}
         self._no_maps = whole._no_maps or self.lack_of(["prong_slice"] * self.has_prong_maps)
@@ -89,6 +90,8 @@ class SplitReader(Reader):
         ours = {name for name in _STRUCTURE if self.aliases.get(name) == own_name}
         if own_name == _NUMBER:
             return Values(entries.numbers)
+        if own_name == _ENTRY:
+            return Values(entries.chunk.start + entries.owners)
         if self.has_prong_maps and ours & {*names.ASSOCIATIONS, "hit_prong"}:
             return entries.hit_prongs if "hit_prong" in ours else entries.pairs["assn_hit" in ours]
         if ours & {"nprong", "nhit"} and _stored(own_name, entries).counts is None:
@@ -149,7 +152,7 @@ class SplitReader(Reader):
         kinds = [kind for kind, name in _KINDS.items() if name is None or name in self]
         for chunk in self.chunks(1000):
             entries = Entries(self.whole, chunk.start, chunk.stop)
-            counts = _stored(own_name, entries).counts
+            counts = np.diff(_stored(own_name, entries).offsets)
             kinds = [k for k in kinds if np.array_equal(counts, getattr(entries, k).stored_counts)]
             if len(kinds) < 2:
                 break

@@ -149,6 +149,27 @@ def test_other_lists_are_shared_out_by_their_lengths():
     assert reader.place(4) == "entry 5, slice 1"
 
 
+@pytest.mark.parametrize("joined", [list, lambda lists: [x for each in lists for x in each]])
+def test_wire_hits_with_a_vertex_for_each_slice(joined):
+    def wire_slice(at):
+        hits = {
+            "hit_view": [0, 2],
+            "hit_wire": [at, 900],
+            "hit_tick": [50, 70],
+            "hit_charge": [1, 2],
+        }
+        return hits | {"vertex_wire": [9 * at, 5, 800], "vertex_tick": [at, 0, 40 * at]}
+
+    slices = [wire_slice(at) for at in range(3)]
+    event = {name: [x for row in slices for x in row[name]] for name in slices[0]}
+    event |= {name: joined([row[name] for row in slices]) for name in event if "vertex" in name}
+    found = Description().wrap([event | {"hit_slice": [0, 0, 1, 1, 2, 2]}]).read(1)
+    expected = Description().wrap(slices).read(1).maps().slices
+    assert len(expected.pixels) == 4
+    assert_array_equal(found.maps().slices.pixels, expected.pixels)
+    assert found.keys.event.tolist() == [0, 0]
+
+
 def test_nslice_counts_slices_that_have_no_hits():
     events = [e | {"n": count + 1} for e, count in zip(EVENTS, SLICES_IN_ENTRIES, strict=True)]
     tcvn(f"run --model demo {layouts.write('a.root', events)} -o out.root --branch nslice=n")

@@ -18,9 +18,10 @@ from tcvn_reco.io.hdf5.objects import Role, group_of
 from tcvn_reco.io.hdf5.reader import Added, Hdf5Reader
 from tcvn_reco.io.hdf5.rows import Ranges
 from tcvn_reco.io.hdf5.tables import Tables, check_length, is_keyed, length_of
-from tcvn_reco.io.values import Values, pick
+from tcvn_reco.io.reader import pick
 from tcvn_reco.maps import SliceBatch, SparseMaps
 from tcvn_reco.selection import Status
+from tcvn_reco.values import Values
 
 _SLICE_TABLES = ("rec.hdr", "rec.slc", nova.SLICE_MAP_TABLE)
 _PER_SPILL = ("spill", "neutrino")

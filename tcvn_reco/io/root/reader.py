@@ -17,10 +17,10 @@ from tcvn_reco.errors import InputError
 from tcvn_reco.io import names, stored_maps
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.ntuple import NtupleReader
+from tcvn_reco.io.reader import pick
 from tcvn_reco.io.renaming import Branches, SeveralTrees, remembered
 from tcvn_reco.io.root import exposure
 from tcvn_reco.io.root.trees import TREE_CLASSES, Tree, class_names, open_file
-from tcvn_reco.io.values import pick
 from tcvn_reco.maps import NOVA_SHAPE, SliceBatch, SparseMaps, offsets_of
 from tcvn_reco.values import Values
 
