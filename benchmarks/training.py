@@ -9,25 +9,25 @@ from pathlib import Path
 
 import torch
 
-from tcvn_reco.parameters import validate
-from tcvn_reco.training import jobs
-from tcvn_reco.training.config import Training
+from tcvn_reco.training.api import checked_job, read_job
+from tcvn_reco.training.batches import Rank, TrainingBatches
 from tcvn_reco.training.inputs import Inputs
-from tcvn_reco.training.task import Task
+from tcvn_reco.training.objective import Objective
+from tcvn_reco.training.optimizer import make_optimizer
 
-TIMED_STEPS = 100
+TIMED_STEPS = 30
 
 
 def main(arguments: list[str]) -> None:
     torch.set_num_threads(1)
-    files = {"data.train": [f"{os.environ['TCVN_TEST_DATA']}/sample/train_*.root"]}
-    job = validate(Training, jobs.load("tcvn_train.fcl", (), files))
+    files = f"{os.environ['TCVN_TEST_DATA']}/sample/train_0[01].root"
+    job = checked_job(read_job("tcvn_train.fcl", files=files))
     with tempfile.TemporaryDirectory() as cache:
         start = time.process_time()
         inputs = Inputs.of(job, Path(cache))
         preparing = (time.process_time() - start) / (len(inputs.train) + len(inputs.validation))
-        task = Task(job, inputs)
-        batches, optimizer = task.batches, task.configure_optimizers()
+        batches, objective = TrainingBatches(job, inputs, Rank()), Objective(job, inputs)
+        optimizer = make_optimizer(inputs.network, job.optimizer)
 
         start = time.process_time()
         for step in range(batches.steps_per_pass):  # a whole pass, so that every block is read
@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> None:
         start = time.process_time()
         for batch in ready:
             optimizer.zero_grad()
-            task.loss_terms(batch)["loss"].backward()
+            objective(batch)[0].backward()
             optimizer.step()
         learning = (time.process_time() - start) / TIMED_STEPS
 

@@ -4,27 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tcvn_reco.errors import require_extra
+from tcvn_reco.cli._inputs import input_options
 
-# The command line's options, and the parameters of the job that they replace.
-_PARAMETERS = {
-    "files": "data.train",
-    "validation": "data.validation",
-    "test": "data.test",
-    "start": "model.start",
-    "passes": "schedule.passes",
-    "seed": "seed",
-    "trials": "search.trials",
-    "device": "machine.device",
-    "devices": "machine.devices",
-    "nodes": "machine.nodes",
-    "precision": "machine.precision",
-    "nthreads": "machine.threads",
-}
+if TYPE_CHECKING:
+    from tcvn_reco.io.description import Description
 
 
 class TrainingCommand(click.Command):
@@ -53,6 +40,7 @@ def job_options(default_job: str) -> Callable[[Any], Any]:
         click.argument("files", nargs=-1),
         click.option("-c", "--config", default=default_job, help=f"The job; {default_job}."),
         click.option("--validation", multiple=True, metavar="FILE...", help="Files or patterns."),
+        input_options(),
         click.option("--start", metavar="MODEL", help="Start from this model file, or demo."),
         click.option("--seed", type=int, help="The random seed."),
         click.option("--device", type=click.Choice(["cpu", "cuda"]), help="cpu by default."),
@@ -71,11 +59,14 @@ def job_options(default_job: str) -> Callable[[Any], Any]:
     return decorate
 
 
-def read_job(config: str, settings: tuple[str, ...], **values: Any) -> dict[str, Any]:
-    from tcvn_reco.training.jobs import load
+def job_table(description: Description, **options: Any) -> dict[str, Any]:
+    """The job's table, with every option applied."""
+    from tcvn_reco.jobfiles import table_in
+    from tcvn_reco.training.api import read_job
 
-    given = {_PARAMETERS[name]: value for name, value in values.items() if value not in (None, ())}
-    return load(config, settings, given)
+    table = read_job(**options)
+    table["data"] = description.over(table_in(table, "data"))
+    return table
 
 
 @click.command("train", cls=TrainingCommand)
@@ -88,19 +79,18 @@ def read_job(config: str, settings: tuple[str, ...], **values: Any) -> dict[str,
 @click.option("--print-description", is_flag=True, help="Describe the parameters, and exit.")
 def command(output: Path | None, print_description: bool, **options: Any) -> None:
     """Train a model on FILES. The same command resumes a run that was stopped."""
-    require_extra("train", "lightning", "matplotlib", "mplhep")
-    from tcvn_reco.parameters import describe, validate
-    from tcvn_reco.training.config import Training
+    from tcvn_reco.parameters import describe
+    from tcvn_reco.training.api import announce, checked_job
+    from tcvn_reco.training.config import Output, Training
 
     if print_description:
         click.echo("\n".join(describe(Training)))
+        click.echo("\n".join(["# Each table in `outputs` has:", *describe(Output, "#   ")]))
         return
     if output is None:
         raise click.UsageError("Missing option '-o' / '--output'.")
-    table = read_job(**options)
-    table.pop("search", None)  # a job for `tune` is one for `train` too
-    job = validate(Training, table)
+    job = checked_job(job_table(**options))
 
-    from tcvn_reco.training.run import train
+    from tcvn_reco.training.run import run_job
 
-    train(job, output)
+    run_job(job, output, announce)

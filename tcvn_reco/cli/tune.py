@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tcvn_reco.cli.train import TrainingCommand, job_options, read_job
+from tcvn_reco.cli.train import TrainingCommand, job_options, job_table
 from tcvn_reco.errors import require_extra
 
 
@@ -20,10 +20,10 @@ def command(output: Path, **options: Any) -> None:
 
     The same command resumes a study, or adds a worker to one that is running.
     """
-    require_extra("train", "lightning", "matplotlib", "mplhep", "optuna", "scipy")
+    require_extra("train", "lightning", "matplotlib", "optuna", "scipy")
     from tcvn_reco.training.space import Space
 
-    space = Space(read_job(**options))
+    space = Space(job_table(**options))
 
     from tcvn_reco.training.search import tune
 

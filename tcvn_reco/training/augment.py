@@ -3,30 +3,57 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.maps import SliceBatch, SparseMaps
+from tcvn_reco.scoring.declaration import Declaration
 from tcvn_reco.training.config import Augmentation
-from tcvn_reco.training.examples import Examples
+from tcvn_reco.training.examples import Examples, is_cosmic
 
-_FLUCTUATIONS = 1 << 14
+_TABLE_SIZE = 1 << 14
 
 
-def augment(
-    examples: Examples,
-    is_cosmic: NDArray[np.bool_],
-    settings: Augmentation,
-    max_pixel: float | None,
-    random: np.random.Generator,
-) -> Examples:
-    withheld = random.random(len(examples)) < settings.withholdProngs
-    examples = examples.keep_prongs(~withheld[examples.maps.prong_owners])
-    maps, change = examples.maps, _Change(examples.maps, is_cosmic, settings, max_pixel, random)
-    slices = change.apply(maps.slices, np.arange(len(maps)), change.noise())
-    prongs = change.apply(maps.prongs, maps.prong_owners)
-    return Examples(SliceBatch(slices, prongs, maps.prong_counts), examples.event, examples.prongs)
+@dataclass(frozen=True)
+class Augmenter:
+    """Applies a job's augmentation without making any output's truth false.
+
+    A changed gain would blur a number's scale, and a mirror would reverse a direction. So where
+    the model has such outputs, half of the slices are spared those changes, and the outputs learn
+    from that half alone.
+
+    Attributes:
+        settings: The job's `augment` table.
+        declaration: The model's, for its outputs and its pixel cap.
+        unit: The pixel value that stands for one of the counts in `settings`.
+        oriented: The outputs whose truth may change when a map is mirrored, swapped or shifted.
+    """
+
+    settings: Augmentation
+    declaration: Declaration
+    unit: float = 1
+    oriented: Collection[str] = ()
+
+    def __call__(self, examples: Examples, random: np.random.Generator) -> Examples:
+        settings = self.settings
+        withheld = random.random(len(examples)) < settings.withholdProngs
+        examples = examples.keep_prongs(~withheld[examples.maps.prong_owners])
+
+        moves = settings.mirrorX or settings.mirrorY or settings.swapViews or any(settings.shift)
+        in_place = {*self.oriented} if moves else set()
+        numbers = {spec.name for spec in self.declaration.outputs if spec.number}
+        fragile = in_place | (numbers if settings.gain or settings.lostHits else set())
+        spared = random.random(len(examples)) < 0.5 if fragile else np.zeros(len(examples), bool)
+
+        maps, cosmic = examples.maps, is_cosmic(examples, self.declaration)
+        change = _Change(self, maps, cosmic, spared, spared & bool(in_place), random)
+        slices = change.apply(maps.slices, np.arange(len(maps)), change.noise())
+        prongs = change.apply(maps.prongs, maps.prong_owners)
+        changed = replace(examples, maps=SliceBatch(slices, prongs, maps.prong_counts))
+        return changed.without_truth(fragile, ~spared)
 
 
 class _Change:
@@ -34,39 +61,46 @@ class _Change:
 
     def __init__(
         self,
+        augmenter: Augmenter,
         maps: SliceBatch,
-        is_cosmic: NDArray[np.bool_],
-        settings: Augmentation,
-        max_pixel: float | None,
+        cosmic: NDArray[np.bool_],
+        calibrated: NDArray[np.bool_],
+        in_place: NDArray[np.bool_],
         random: np.random.Generator,
     ) -> None:
-        self._settings, self._random, self._max_pixel = settings, random, max_pixel
+        self._settings = settings = augmenter.settings
+        self._random, self._max_pixel = random, augmenter.declaration.max_pixel
+        self._unit = unit = augmenter.unit
         self._count = count = len(maps)
         self._shape = views, _, _ = maps.shape
         self._whole_numbers = bool((maps.slices.values == np.rint(maps.slices.values)).all())
 
-        mirror_x, mirror_y, swap = random.random((3, count)) < 0.5
+        mirror_x, mirror_y, swap = (random.random((3, count)) < 0.5) & ~in_place
         self._mirrored = np.zeros((count, views), bool)
         self._mirrored[:, 0] = mirror_x & settings.mirrorX
         # Cosmic rays come from above, so only beam slices are the same upside down or sideways.
-        self._mirrored[:, 1:2] = (mirror_y & ~is_cosmic & settings.mirrorY)[:, None]
-        self._swapped = swap & ~is_cosmic & settings.swapViews
+        self._mirrored[:, 1:2] = (mirror_y & ~cosmic & settings.mirrorY)[:, None]
+        self._swapped = swap & ~cosmic & settings.swapViews
         rows, columns = settings.shift
         self._row_shift = random.integers(0, rows + 1, count)  # a map starts at the vertex: keep it
         self._column_shift = random.integers(-columns, columns + 1, (count, views))
+        self._row_shift[in_place] = self._column_shift[in_place] = 0
 
-        self._gain = random.lognormal(0, settings.gain, count)
-        self._smear = random.uniform(0, settings.smear, count)
-        self._threshold = random.uniform(0, settings.threshold, count)
+        self._gain = np.where(calibrated, 1, random.lognormal(0, settings.gain, count))
+        self._smear = random.uniform(0, settings.smear, count) * math.sqrt(unit)
+        self._threshold = random.uniform(0, settings.threshold, count) * unit
         # Looked up by slice and pixel, so that a hit fluctuates alike in every map that holds it.
-        self._fluctuations = random.standard_normal(_FLUCTUATIONS, np.float32)
-        self._phase = random.integers(_FLUCTUATIONS, size=count)
+        self._fluctuations = random.standard_normal(_TABLE_SIZE, np.float32)
+        self._phase = random.integers(_TABLE_SIZE, size=count)
+        if settings.lostHits:
+            self._lost = random.uniform(0, settings.lostHits, count) * ~calibrated
+            self._luck = random.random(_TABLE_SIZE, np.float32)
 
     def noise(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Hits anywhere in the slices' maps, as positions in the flattened batch and values."""
         hits = self._random.poisson(self._settings.noiseHits * self._count)
         places = self._random.integers(max(1, self._count * math.prod(self._shape)), size=hits)
-        return places, self._random.gamma(4, self._settings.noiseValue / 4, hits)
+        return places, self._random.gamma(4, self._settings.noiseValue / 4, hits) * self._unit
 
     def apply(
         self, maps: SparseMaps, owners: NDArray[np.int64], noise: tuple[NDArray, ...] | None = None
@@ -76,9 +110,9 @@ class _Change:
         image = np.repeat(np.arange(len(maps)), maps.sizes)
         owner = owners[image]
 
-        fluctuation = self._fluctuations[(maps.pixels + self._phase[owner]) & _FLUCTUATIONS - 1]
-        values = maps.values + self._smear[owner] * np.sqrt(maps.values) * fluctuation
-        values *= self._gain[owner]
+        draw = (maps.pixels + self._phase[owner]) & _TABLE_SIZE - 1
+        spread = self._smear[owner] * np.sqrt(np.maximum(maps.values, 0))  # a negative is no hit
+        values = (maps.values + spread * self._fluctuations[draw]) * self._gain[owner]
 
         line = maps.pixels // columns
         view, column = line // rows, maps.pixels - line * columns
@@ -89,6 +123,8 @@ class _Change:
         view = view ^ (self._swapped[owner] & (view < 2) & (views > 1))
         inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
         kept = inside & (values > self._threshold[owner])
+        if self._settings.lostHits:
+            kept &= self._luck[draw] >= self._lost[owner]
         places, values = (image * area + (view * rows + row) * columns + column)[kept], values[kept]
 
         if noise is not None:

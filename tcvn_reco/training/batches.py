@@ -2,73 +2,84 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset
 
 from tcvn_reco.model import MapTensors
-from tcvn_reco.training.augment import augment
-from tcvn_reco.training.config import Training
+from tcvn_reco.scoring.declaration import Declaration
+from tcvn_reco.training.cluster import STOP_SIGNALS
+from tcvn_reco.training.config import Machine, Training
 from tcvn_reco.training.examples import Examples
+from tcvn_reco.training.inputs import Inputs
 from tcvn_reco.training.store import Store
-from tcvn_reco.training.stream import Purpose, Shuffle, generator
+from tcvn_reco.training.stream import Purpose, generator
 
 
 class Batch(NamedTuple):
+    """Maps, and by each output's name its truth and its weights, whose mean is about 1."""
+
     maps: MapTensors
-    event: Tensor
-    """(2, slices): the fine classes, and the coarse ones."""
-    prongs: Tensor
+    truth: dict[str, Tensor]
+    weights: dict[str, Tensor]
 
     @classmethod
-    def of(cls, examples: Examples) -> Batch:
-        labels = (np.stack([each.fine, each.coarse]) for each in (examples.event, examples.prongs))
-        return cls(MapTensors.of(examples.maps), *map(torch.from_numpy, labels))
+    def of(cls, examples: Examples, declaration: Declaration, mean_weight: float = 1) -> Batch:
+        specs = declaration.outputs
+        return cls(
+            MapTensors.of(examples.maps),
+            {spec.name: torch.tensor(examples.truth(spec)) for spec in specs},
+            {
+                spec.name: torch.tensor(examples.weights(spec) / mean_weight).float()
+                for spec in specs
+            },
+        )
 
-    def labels(self, head: str) -> Tensor:
-        return self.event if head == "event" else self.prongs
 
-
-@dataclass(frozen=True)
-class Share:
+class Rank(NamedTuple):
     """A process's place among those of a run."""
 
-    rank: int = 0
+    number: int = 0
     processes: int = 1
 
 
 class TrainingBatches(Dataset[Batch]):
     """Item `i` is this process's part of step `i`, counted from the start of the run."""
 
-    def __init__(self, store: Store, job: Training, max_pixel: float | None) -> None:
-        self._layout, self._job, self._max_pixel = store.layout, job, max_pixel
-        self.share = Share()
-        self.shuffle = Shuffle(store, job.seed, job.data.shuffleBuffer, job.data.cosmicFraction)
-        slices = min(len(self.shuffle), job.schedule.slicesPerPass or len(self.shuffle))
-        self.batch_size = min(slices, job.schedule.batchSize)
-        self.steps_per_pass = slices // max(1, self.batch_size)
+    def __init__(self, job: Training, inputs: Inputs, rank: Rank) -> None:
+        self._job, self._rank = job, rank
+        self._shuffle, self._augment = inputs.shuffle, inputs.augment
+        self._mean_weight = inputs.train.mean_weight
+        self.batch_size, self.steps_per_pass = (
+            inputs.shuffle.batch_size,
+            inputs.shuffle.steps_per_pass,
+        )
 
     def __len__(self) -> int:
         return self.steps_per_pass * self._job.schedule.passes
 
     def __getitem__(self, step: int) -> Batch:
         pass_, index = divmod(step, self.steps_per_pass)
-        own = np.arange(self.share.rank, self.batch_size, self.share.processes)
-        examples = self.shuffle.take(pass_, index * self.batch_size + own)
-        random = generator(self._job.seed, Purpose.AUGMENTATION, step, self.share.rank)
-        is_cosmic = self._layout.is_cosmic(examples.event)
-        return Batch.of(augment(examples, is_cosmic, self._job.augment, self._max_pixel, random))
+        own = np.arange(self._rank.number, self.batch_size, self._rank.processes)
+        examples = self._shuffle.take(pass_, index * self.batch_size + own)
+        random = generator(self._job.seed, Purpose.AUGMENTATION, step, self._rank.number)
+        return Batch.of(
+            self._augment(examples, random), self._augment.declaration, self._mean_weight
+        )
 
 
 class PlainBatches(Dataset[Batch]):
     """Every example once, unchanged. All processes have the same number of batches."""
 
-    def __init__(self, store: Store, share: Share, batch_size: int) -> None:
-        self._store, self._share, self._size = store, share, batch_size
+    def __init__(self, store: Store, rank: Rank, batch_size: int = 256) -> None:
+        self._store, self._rank, self._size = store, rank, batch_size
+        self._mean_weight = store.mean_weight
         self._batches = [
             (block, first) for block in store.blocks for first in range(0, block.slices, batch_size)
         ]
@@ -79,5 +90,27 @@ class PlainBatches(Dataset[Batch]):
     def __getitem__(self, index: int) -> Batch:
         block, first = self._batches[index]
         end = min(first + self._size, block.slices)
-        own = np.arange(first + self._share.rank, end, self._share.processes)
-        return Batch.of(self._store.load(block).take(own))
+        own = np.arange(first + self._rank.number, end, self._rank.processes)
+        examples = self._store.load(block).take(own)
+        return Batch.of(examples, self._store.labelling.declaration, self._mean_weight)
+
+
+@contextmanager
+def loading(batches: Dataset[Batch], indices: range, machine: Machine) -> Iterator[Iterator[Batch]]:
+    """These batches in order, made by `machine.loaders` processes or else by this one.
+
+    A batch system signals every process of a job. Loaders inherit a mask that hides those signals,
+    since torch answers a loader's death by raising in the middle of the step.
+    """
+    pin = machine.device == "cuda"
+    loader = DataLoader(batches, None, sampler=indices, num_workers=machine.loaders, pin_memory=pin)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        iterator: Any = iter(loader)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    try:
+        yield iterator
+    finally:
+        if machine.loaders:  # at exit they would be sent SIGTERM, and waited for
+            iterator._shutdown_workers()

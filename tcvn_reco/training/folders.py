@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tcvn_reco.atomic import replacing
+from tcvn_reco.atomic import write_text
 from tcvn_reco.errors import Error
 
 
@@ -22,29 +22,13 @@ def claim(folder: Path, command: str, names: Iterable[str]) -> None:
     marker.touch()
 
 
-def protect_results(folder: Path, state: str, results: Iterable[str]) -> None:
-    """Without the file `state`, work would start afresh and replace what is finished."""
+def protect_results(folder: Path, states: Sequence[str], results: Iterable[str]) -> None:
+    """Without one of the files `states`, work would start afresh and replace what is finished."""
     kept = [name for name in results if (folder / name).exists()]
-    if kept and not (folder / state).exists():
-        raise Error(f"{folder} holds a {kept[0]} but no {state} to resume; choose another folder")
-
-
-def require_same(old: Mapping[str, Any], new: Mapping[str, Any], folder: Path) -> None:
-    if changes := "; ".join(_differences(old, new)):
-        raise Error(f"{folder} holds the work of another job ({changes}); choose another folder")
-
-
-def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
-    if isinstance(old, Mapping) and isinstance(new, Mapping):
-        for key in {**old, **new}:
-            yield from _differences(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
-    elif old != new:
-        yield f"{name} was {old}, and is now {new}"
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(text, "utf-8")
+    if kept and not any((folder / name).exists() for name in states):
+        raise Error(
+            f"{folder} holds a {kept[0]} but no {states[0]} to resume; choose another folder"
+        )
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -17,16 +17,20 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from tcvn_reco import fhicl
-from tcvn_reco.errors import Configuration, Error
-from tcvn_reco.training.folders import claim, protect_results, require_same, write_table, write_text
+from tcvn_reco.atomic import write_text
+from tcvn_reco.errors import Configuration, Error, require_known_version
+from tcvn_reco.training.api import announce
+from tcvn_reco.training.cluster import check_machine
+from tcvn_reco.training.folders import claim, protect_results, write_table
+from tcvn_reco.training.identity import require_same
 from tcvn_reco.training.inputs import Inputs
-from tcvn_reco.training.record import score_of
-from tcvn_reco.training.run import announce, check_machine, train
+from tcvn_reco.training.loop import Diverged
+from tcvn_reco.training.run import run_job
 from tcvn_reco.training.space import Space
 from tcvn_reco.training.stream import Purpose, generator
-from tcvn_reco.training.task import Diverged
+from tcvn_reco.training.validation import score_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 JOURNAL, TABLE, BEST = "study.journal", "trials.csv", "best.fcl"
 
 
@@ -39,11 +43,25 @@ def tune(space: Space, folder: Path, say: Callable[[str], Any] = announce) -> No
     torch.set_num_threads(machine.threads)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     claim(folder, "tune", (JOURNAL, TABLE, BEST, "cache", "trials"))
-    protect_results(folder, JOURNAL, (BEST, TABLE))
+    protect_results(folder, [JOURNAL], (BEST, TABLE))
     worker = _Worker(space, folder, say)
     while worker.run_trial():
         pass
     worker.finish()
+
+
+class _Journal(JournalFileBackend):
+    """A worker that was killed, or found the disk full, may have left half a line at the end."""
+
+    def __init__(self, path: Path, lock: FileLock) -> None:
+        super().__init__(str(path), lock)  # type: ignore[arg-type]
+        self._path, self._guard = path, lock
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        with self._guard:
+            contents = self._path.read_bytes()
+            os.truncate(self._path, contents.rfind(b"\n") + 1)
+            super().append_logs(logs)
 
 
 class _Worker:
@@ -54,23 +72,31 @@ class _Worker:
         # The system releases this lock if its holder is killed; Optuna's own would stay behind.
         self._lock = FileLock(folder / ".study.lock")
         with self._lock:
-            inputs = Inputs.of(space.base, folder / "cache")
+            self._study = study = self._open_study()
+            stored = study.user_attrs.get("tcvn", {"format_version": FORMAT_VERSION})
+            self._version = version = stored["format_version"]
+            require_known_version(str(folder), version, FORMAT_VERSION, Error)
             search = space.search.model_dump(mode="json", exclude={"trials", "space"})
             search["space"] = {name: str(each) for name, each in space.distributions().items()}
-            identity = {**space.base.recipe(), "checksum": inputs.checksums, "search": search}
-            journal = JournalFileBackend(str(folder / JOURNAL), self._lock)  # type: ignore[arg-type]
-            self._study = study = optuna.create_study(
-                storage=JournalStorage(journal),
+            identity = Inputs.of(space.base, folder / "cache", version).identity | {
+                "search": search
+            }
+            if "job" in stored:
+                require_same(stored["job"], identity, folder, version)
+            else:
+                study.set_user_attr("tcvn", stored | {"job": identity})
+
+    def _open_study(self) -> optuna.Study:
+        path = self._folder / JOURNAL
+        try:
+            return optuna.create_study(
+                storage=JournalStorage(_Journal(path, self._lock)),
                 study_name="tcvn",
                 direction="maximize",
                 load_if_exists=True,
             )
-            if not study.user_attrs:
-                study.set_user_attr("tcvn", {"format_version": FORMAT_VERSION, "job": identity})
-            stored = study.user_attrs["tcvn"]
-        if (version := stored["format_version"]) > FORMAT_VERSION:
-            raise Error(f"{folder} has format version {version}; it needs a newer tcvn-reco")
-        require_same(stored["job"], identity, folder)
+        except (ValueError, KeyError, TypeError, AssertionError) as error:
+            raise Error(f"{path} is damaged, or is not a study of tcvn tune") from error
 
     def run_trial(self) -> bool:
         """Whether there was one to run."""
@@ -150,11 +176,11 @@ class _Worker:
         }
         try:
             job = space.job(space.values(trial.params) | short)
-            summary = train(job, self._folder_of(trial.number), say=lambda _line: None)
+            summary = run_job(job, self._folder_of(trial.number), lambda _: None, self._version)
         except (Diverged, Configuration) as error:  # these values are at fault, not the study
             return {"failure": str(error)}
-        recalls = {name: value for name, value in summary["best"].items() if "recall" in name}
-        return {**recalls, "cpu_seconds": summary["cpu_seconds"]}
+        figures = {k: v for k, v in summary["best"].items() if k not in ("pass", "step")}
+        return {**figures, "cpu_seconds": summary["cpu_seconds"]}
 
     def _record(self, trial: FrozenTrial, figures: dict[str, Any]) -> None:
         # A failure scores as the worst so far: the surrogate avoids it, and keeps its scale.
@@ -196,4 +222,4 @@ class _Worker:
 
 
 def _absolute(pattern: str) -> str:
-    return os.fspath(Path(pattern).absolute())
+    return pattern if "://" in pattern else os.fspath(Path(pattern).absolute())

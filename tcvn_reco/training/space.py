@@ -11,9 +11,9 @@ from optuna import distributions
 from pydantic import ConfigDict, Field, model_validator
 
 from tcvn_reco.errors import Configuration
+from tcvn_reco.jobfiles import assign
 from tcvn_reco.parameters import Parameters, validate
 from tcvn_reco.training.config import Training
-from tcvn_reco.training.jobs import assign
 
 
 class Search(Parameters):

@@ -20,24 +20,36 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from tcvn_reco.atomic import replacing
+from tcvn_reco.classes import NO_CLASS
 from tcvn_reco.errors import Error
-from tcvn_reco.io import NO_CLASS, Chunk, Keys, Labels, Reader, ReadError
+from tcvn_reco.io import Chunk, Keys, Reader, ReadError
 from tcvn_reco.maps import SliceBatch, SparseMaps
-from tcvn_reco.training.examples import Examples, Labelled, Layout, has_class
+from tcvn_reco.scoring.outputs import STANDARD, OutputSpec
+from tcvn_reco.training.examples import (
+    WEIGHT,
+    Examples,
+    Labelled,
+    Labelling,
+    has_truth,
+    is_cosmic,
+)
 
-FORMAT_VERSION = 1  # part of a cache entry's name, so no other version's entry is ever read
+FORMAT_VERSION = 2  # part of a cache entry's name, so no other version's entry is ever read
 BLOCK_SLICES = 1000
-HEADS = ("event", "prong")
+_MAP_PARTS = ("offsets", "pixels", "values")
 
 
 @dataclass(frozen=True)
 class Block:
     path: Path
+    source: str
+    """The input file."""
     slices: int
     cosmics: int
-    tally: Mapping[str, int]
-    """`event/N` and `prong/N` count examples of the coarse class N, and `unscored/event/N` the
-    entries that were not selected. Other keys say in words what was left out."""
+    tally: Mapping[str, float]
+    """`NAME/N` is the weight of an output's examples in the coarse class N, and `unscored/NAME/N`
+    that of the entries that were not selected. `weight/all` and `weight/cosmic` are of slices.
+    Keys without a slash say in words what was left out, and count it."""
     digest: str
 
 
@@ -45,7 +57,7 @@ class Block:
 class Store:
     """One split of the data."""
 
-    layout: Layout
+    labelling: Labelling
     blocks: Sequence[Block]
 
     def __len__(self) -> int:
@@ -56,6 +68,10 @@ class Store:
         """Of the contents, so files may move."""
         return _digest("".join(block.digest for block in self.blocks).encode())
 
+    @property
+    def mean_weight(self) -> float:
+        return self.tally()["weight/all"] / len(self)
+
     def tally(self) -> Counter[str]:
         total: Counter[str] = Counter()
         for block in self.blocks:
@@ -65,123 +81,165 @@ class Store:
     def left_out(self) -> dict[str, int]:
         return {what: count for what, count in self.tally().items() if "/" not in what}
 
-    def class_counts(self, head: str, unscored: bool = False) -> NDArray[np.int64]:
-        classes = self.layout.event_classes if head == "event" else self.layout.prong_classes
-        tally, prefix = self.tally(), f"unscored/{head}" if unscored else head
-        return np.array([tally[f"{prefix}/{index}"] for index in range(len(classes.coarse))])
+    def class_weights(self, spec: OutputSpec, unscored: bool = False) -> NDArray[np.float64]:
+        """The summed weight of each coarse class."""
+        assert spec.classes is not None
+        tally, prefix = self.tally(), f"unscored/{spec.name}" if unscored else spec.name
+        return np.array([tally[f"{prefix}/{i}"] for i in range(len(spec.classes.coarse))], float)
 
     def load(self, block: Block) -> Examples:
         contents = block.path.read_bytes()
         if _digest(contents) != block.digest:
             raise Error(f"{block.path} is damaged; delete its folder, and it will be made again")
-        arrays, shape = safetensors.numpy.load(contents), self.layout.map_shape
-        assert shape is not None
-        slices, prongs = (
-            SparseMaps(shape, *(arrays[f"{head}_{part}"] for part in _MAP_PARTS)) for head in HEADS
+        arrays, declaration = safetensors.numpy.load(contents), self.labelling.declaration
+        slice_maps, prong_maps = (
+            SparseMaps(declaration.map_shape, *(arrays[f"{kind}_{part}"] for part in _MAP_PARTS))
+            for kind in ("event", "prong")
         )
-        labels = (Labels(*arrays[f"{head}_labels"]) for head in HEADS)
-        return Examples(SliceBatch(slices, prongs, arrays["prong_counts"]), *labels)
-
-
-_MAP_PARTS = ("offsets", "pixels", "values")
+        slices, prongs = (
+            {it.name: arrays[f"{it.name}_labels"].T for it in declaration.outputs if it.per == per}
+            for per in ("slice", "prong")
+        )
+        if self.labelling.weight:
+            slices[WEIGHT] = arrays[f"{WEIGHT}_labels"]
+        return Examples(SliceBatch(slice_maps, prong_maps, arrays["prong_counts"]), slices, prongs)
 
 
 def prepare(
-    readers: Iterable[Reader], layout: Layout, max_pixel: float | None, cache: Path, held: float = 0
+    readers: Iterable[Reader], labelling: Labelling, cache: Path, held: float = 0
 ) -> tuple[Store, Store]:
     """The files' examples, split so that the second store holds the share `held` of events."""
     splits: tuple[list[Block], list[Block]] = [], []
     cache.mkdir(parents=True, exist_ok=True)
     for reader in readers:
-        path = reader.path.resolve()
-        source = path, path.stat().st_size, path.stat().st_mtime_ns, len(reader), reader.aliases
-        key = repr((FORMAT_VERSION, BLOCK_SLICES, source, layout, max_pixel, held))
+        key = repr((FORMAT_VERSION, BLOCK_SLICES, _source(reader), labelling, held))
         folder = cache / _digest(key.encode(errors="surrogateescape"))
         index = folder / "index.json"
         with reader, FileLock(folder.with_suffix(".lock")):  # processes share a cache
             if not index.exists():
-                entries = list(_write_blocks(reader, layout, max_pixel, folder, held))
+                entries = list(_write_blocks(reader, labelling, folder, held))
                 with replacing(index) as temporary:
                     temporary.write_text(json.dumps(entries))
         for entry in json.loads(index.read_text()):
-            splits[entry.pop("split")].append(Block(folder / entry.pop("name"), **entry))
-    return Store(layout, splits[0]), Store(layout, splits[1])
+            block_path = folder / entry.pop("name")
+            splits[entry.pop("split")].append(Block(block_path, str(reader.path), **entry))
+    return Store(labelling, splits[0]), Store(labelling, splits[1])
+
+
+def _source(reader: Reader) -> tuple[Any, ...]:
+    """What tells this reading of a file from another."""
+    url = reader.stamp.url
+    file = (url.address, url.stat().st_size) if url else reader.stamp.to_json()
+    return file, len(reader), reader.aliases, reader.description
+
+
+def mix(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """A round of SplitMix64: each bit of the result depends on every bit given."""
+    state = state + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        state = (state ^ state >> np.uint64(shift)) * np.uint64(factor)
+    return state
 
 
 def event_draws(keys: Keys) -> NDArray[np.float64]:
     """A number in [0, 1) that all slices of an event share, in any file and any run of training."""
     state = np.zeros(len(keys.run), np.uint64)
-    for key in (keys.run, keys.subrun, keys.event):  # a round of SplitMix64 for each
-        state += key.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-            state = (state ^ state >> np.uint64(shift)) * np.uint64(factor)
+    for key in (keys.run, keys.subrun, keys.event):
+        state = mix(state + key.astype(np.uint64))
     return (state >> np.uint64(11)) / 2.0**53
 
 
 def _write_blocks(
-    reader: Reader, layout: Layout, max_pixel: float | None, folder: Path, held: float
+    reader: Reader, labelling: Labelling, folder: Path, held: float
 ) -> Iterator[dict[str, Any]]:
-    layout.check(reader)
+    declaration = labelling.declaration
     for chunk in reader.chunks(BLOCK_SLICES):
-        labelled = layout.read(chunk)
-        _check_pixels(chunk, labelled.selection.batch, max_pixel)
+        labelled = labelling.read(chunk)
+        _check_pixels(chunk, labelled.selection.batch, declaration.max_pixel)
         splits = event_draws(chunk.keys) < held
         for split in np.unique(splits).tolist():
             examples = labelled.examples(splits == split)
             contents, name = _serialise(examples), f"{chunk.start}-{split:d}.safetensors"
             with replacing(folder / name) as temporary:
                 temporary.write_bytes(contents)
+            cosmic = is_cosmic(examples, declaration)
+            weights = examples.weights(declaration.outputs[0])
+            tally = _tally(labelled, examples, splits == split, chunk, declaration.outputs)
+            tally |= {"weight/all": weights.sum(), "weight/cosmic": weights[cosmic].sum()}
             yield {
                 "split": int(split),
                 "name": name,
                 "slices": len(examples),
-                "cosmics": int(layout.is_cosmic(examples.event).sum()),
-                "tally": _tally(labelled, examples, splits == split, chunk.prong_counts),
+                "cosmics": int(cosmic.sum()),
+                "tally": {key: amount.item() for key, amount in tally.items() if amount},
                 "digest": _digest(contents),
             }
 
 
 def _check_pixels(chunk: Chunk, maps: SliceBatch, max_pixel: float | None) -> None:
     values = np.concatenate([maps.slices.values, maps.prongs.values])
-    highest = np.finfo(np.float32).max if max_pixel is None else max_pixel
-    bad = values[~((values >= 0) & (values <= highest))]
-    if len(bad):
+    if max_pixel is None:
+        sound, expected = np.isfinite(values), "finite values"
+    else:
+        sound, expected = (
+            (values >= 0) & (values <= max_pixel),
+            f"0 to {max_pixel:g}, its max_pixel",
+        )
+    if not sound.all():
         raise ReadError(
             f"{chunk.reader.path}: entries {chunk.start}-{chunk.stop - 1} hold the pixel value "
-            f"{bad[0]:g}; the model takes 0 to {highest:g}, its max_pixel"
+            f"{values[~sound][0]:g}; the model takes {expected}"
         )
 
 
 def _tally(
-    labelled: Labelled, examples: Examples, wanted: NDArray[np.bool_], prong_counts: NDArray
-) -> dict[str, int]:
-    selection, classed = labelled.selection, has_class(labelled.event)
-    unscored_prongs = np.repeat(wanted & classed, prong_counts) & ~selection.prongs
+    labelled: Labelled,
+    examples: Examples,
+    wanted: NDArray[np.bool_],
+    chunk: Chunk,
+    outputs: Sequence[OutputSpec],
+) -> dict[str, Any]:
+    selection, owners = labelled.selection, np.repeat(np.arange(len(chunk)), chunk.prong_counts)
+    usable = wanted & labelled.passed & labelled.known
+    unscored = {"slice": usable & ~selection.slices, "prong": usable[owners] & ~selection.prongs}
     tally = {
-        "slices without a class": (wanted & ~classed).sum(),
-        "slices without a map": (wanted & classed & ~selection.slices).sum(),
-        "prongs without a class": (~has_class(examples.prongs)).sum(),
-        "prongs without a map or beyond the limit": unscored_prongs.sum(),
+        "slices that fail the cut or have no weight": (wanted & ~labelled.passed).sum(),
+        "slices without a class": (wanted & labelled.passed & ~labelled.known).sum(),
+        "slices without a map": unscored["slice"].sum(),
+        "prongs without a class": (~has_truth(examples.prongs["prong"])).sum(),
+        "prongs without a map or beyond the limit": unscored["prong"].sum(),
     }
-    for prefix, labels in {
-        "event": examples.event,
-        "prong": examples.prongs,
-        "unscored/event": labelled.event[wanted & ~selection.slices],
-        "unscored/prong": labelled.prongs[unscored_prongs],
-    }.items():
-        counts = np.bincount(labels.coarse[labels.coarse != NO_CLASS])
-        tally |= {f"{prefix}/{index}": count for index, count in enumerate(counts)}
-    return {key: int(count) for key, count in tally.items() if count}
+    weights = labelled.slices.get(WEIGHT, np.ones(len(chunk)))
+    every = {"slice": (labelled.slices, weights), "prong": (labelled.prongs, weights[owners])}
+    for spec in outputs:
+        if spec.name not in STANDARD:
+            absent = ~has_truth(examples.truth(spec))
+            tally[f"{spec.per}s without a truth for {spec.name}, from that output alone"] = (
+                absent.sum()
+            )
+        if spec.classes:
+            (table, own_weights), missed = every[spec.per], unscored[spec.per]
+            tally |= _by_class(spec.name, examples.truth(spec), examples.weights(spec))
+            tally |= _by_class(
+                f"unscored/{spec.name}", table[spec.name][missed], own_weights[missed]
+            )
+    return tally
+
+
+def _by_class(prefix: str, truth: NDArray, weights: NDArray) -> dict[str, Any]:
+    coarse = truth[:, 1]
+    sums = np.bincount(coarse[coarse != NO_CLASS], weights[coarse != NO_CLASS])
+    return {f"{prefix}/{index}": weight for index, weight in enumerate(sums)}
 
 
 def _serialise(examples: Examples) -> bytes:
+    """Checkpoints hold a checksum of these bytes: the same examples must always give the same."""
     maps = examples.maps
     arrays = {"prong_counts": maps.prong_counts}
-    for head, own, labels in zip(
-        HEADS, (maps.slices, maps.prongs), (examples.event, examples.prongs), strict=True
-    ):
-        arrays |= {f"{head}_{part}": getattr(own, part) for part in _MAP_PARTS}
-        arrays[f"{head}_labels"] = np.stack([labels.fine, labels.coarse])
+    for kind, own in (("event", maps.slices), ("prong", maps.prongs)):
+        arrays |= {f"{kind}_{part}": getattr(own, part) for part in _MAP_PARTS}
+    for name, column in {**examples.slices, **examples.prongs}.items():
+        arrays[f"{name}_labels"] = np.ascontiguousarray(column.T)
     return safetensors.numpy.save(arrays)
 
 

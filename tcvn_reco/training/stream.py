@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.maps import offsets_of
-from tcvn_reco.training.examples import Examples
+from tcvn_reco.training.config import Schedule
+from tcvn_reco.training.examples import Examples, is_cosmic
 from tcvn_reco.training.store import Store
+from tcvn_reco.values import offsets_of
 
 
 class Purpose(IntEnum):
@@ -39,7 +40,9 @@ class Shuffle:
     Each pass draws its own cosmic slices, as many as `cosmic_fraction` allows.
     """
 
-    def __init__(self, store: Store, seed: int, buffer_size: int, cosmic_fraction: float) -> None:
+    def __init__(
+        self, store: Store, seed: int, buffer_size: int, cosmic_fraction: float, schedule: Schedule
+    ) -> None:
         self._store, self._seed, self._buffer_size = store, seed, buffer_size
         slices, cosmics = np.array([(block.slices, block.cosmics) for block in store.blocks]).T
         present = self.cosmics = int(cosmics.sum())
@@ -50,6 +53,9 @@ class Shuffle:
         self._others, self._cosmics = slices - cosmics, cosmics
         self._buffer: _Buffer | None = None
         self._planned = -1
+        slices_per_pass = min(len(self), schedule.slicesPerPass or len(self))
+        self.batch_size = min(slices_per_pass, schedule.batchSize)
+        self.steps_per_pass = slices_per_pass // max(1, self.batch_size)
 
     def __len__(self) -> int:
         return len(self._store) - self.surplus_cosmics
@@ -83,9 +89,9 @@ class Shuffle:
             random, parts = generator(self._seed, Purpose.BUFFER, pass_, index), []
             for block in self._groups[index]:
                 examples = self._store.load(self._store.blocks[block])
-                is_cosmic = self._store.layout.is_cosmic(examples.event)
-                drawn = random.choice(np.flatnonzero(is_cosmic), self._quotas[block], replace=False)
-                parts.append(examples.take(np.concatenate([np.flatnonzero(~is_cosmic), drawn])))
+                cosmic = is_cosmic(examples, self._store.labelling.declaration)
+                drawn = random.choice(np.flatnonzero(cosmic), self._quotas[block], replace=False)
+                parts.append(examples.take(np.concatenate([np.flatnonzero(~cosmic), drawn])))
             examples = Examples.concatenate(parts)
             self._buffer = _Buffer((pass_, index), examples, random.permutation(len(examples)))
         return self._buffer

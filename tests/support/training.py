@@ -13,9 +13,11 @@ from tcvn_reco.cli import main
 from tcvn_reco.io import open_reader
 from tcvn_reco.model import ModelConfig
 from tcvn_reco.parameters import validate
-from tcvn_reco.training import jobs
+from tcvn_reco.scoring.declaration import Declaration, ProngChoice
+from tcvn_reco.training.api import read_job
 from tcvn_reco.training.config import Training
-from tcvn_reco.training.run import train
+from tcvn_reco.training.loop import Loop
+from tcvn_reco.training.run import run_job
 
 _SETTINGS = {
     name: value for name, value in asdict(TINY).items() if value != asdict(ModelConfig())[name]
@@ -31,15 +33,21 @@ QUICK = {
 
 def table(files, changes=(), job="tcvn_train.fcl"):
     data = {"data.train": [str(files.train)], "data.validation": [str(files.validation)]}
-    return jobs.load(job, (), deepcopy(QUICK) | data | dict(changes))
+    return read_job(job, deepcopy(QUICK) | data | dict(changes))
 
 
 def make_job(files, changes=(), job="tcvn_train.fcl"):
     return validate(Training, table(files, changes, job))
 
 
-def run(files, folder, changes=()):
-    return train(make_job(files, changes), folder, lambda line: None)
+def run(files, folder, changes=(), job="tcvn_train.fcl", say=lambda line: None):
+    return run_job(make_job(files, changes, job), folder, say)
+
+
+def after_each_step(monkeypatch, action):
+    """Call `action(steps done)` inside each step, as a signal might come."""
+    log = Loop._log
+    monkeypatch.setattr(Loop, "_log", lambda loop, row: (action(loop._state.step), log(loop, row)))
 
 
 def write_job(path, files, changes=(), job="tcvn_train.fcl"):
@@ -60,7 +68,7 @@ def engine_recalls(model, path, max_prongs=10):
     """Mean per-class recall of events and of prongs, without the training code."""
     with open_reader(path) as reader:
         chunk = reader.read()
-        chosen, truth = chunk.select(max_prongs=max_prongs), chunk.truth
+        chosen, truth = chunk.select(Declaration(prong_choice=ProngChoice(max_prongs))), chunk.truth
     scores, recalls = Classifier(model).predict(chosen.batch), []
     for true, scored, own in (
         (truth.event.coarse, chosen.slices, scores.event),

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.models import example_slices, random_slices
 
-from tcvn_reco.io import Labels
 from tcvn_reco.maps import SliceBatch
-from tcvn_reco.training.augment import augment
+from tcvn_reco.scoring.declaration import Declaration, Number, OutputSpec
+from tcvn_reco.training.augment import Augmenter
 from tcvn_reco.training.config import Augmentation
 from tcvn_reco.training.examples import Examples
 
@@ -24,11 +24,18 @@ EVERYTHING = {
 }
 
 
-def augmented(maps, cosmic=False, seed=0, max_pixel=255, **settings):
-    owners = maps.prong_owners
-    examples = Examples(maps, Labels.unknown(len(maps)), Labels(owners, owners))
-    is_cosmic, random = np.full(len(maps), cosmic), np.random.default_rng(seed)
-    return augment(examples, is_cosmic, Augmentation(**settings), max_pixel, random)
+COSMIC = 9
+ENERGY = OutputSpec("energy", number=Number())
+
+
+def augmented(
+    maps, cosmic=False, seed=0, max_pixel=255, unit=1, further=(), oriented=(), **settings
+):
+    slices = {"event": np.full((len(maps), 2), COSMIC * cosmic), "energy": np.ones(len(maps))}
+    examples = Examples(maps, slices, {"owner": maps.prong_owners})
+    declaration = Declaration(max_pixel=max_pixel, outputs=(*Declaration().outputs, *further))
+    augment = Augmenter(Augmentation(**settings), declaration, unit, oriented)
+    return augment(examples, np.random.default_rng(seed))
 
 
 def pairs(maps, **settings):
@@ -83,7 +90,36 @@ def test_gain_noise_and_withholding_have_their_stated_sizes():
     assert noisy.slices.sizes.mean() == pytest.approx(3, rel=0.05) and noisy.prongs.sizes.max() == 1
     fewer = augmented(maps, withholdProngs=0.25)
     assert fewer.maps.prong_counts.mean() == pytest.approx(0.75, abs=0.04)
-    assert (fewer.prongs.fine == fewer.maps.prong_owners).all()
+    assert (fewer.prongs["owner"] == fewer.maps.prong_owners).all()
+
+
+def test_lost_hits_are_lost_from_the_slice_and_its_prong_alike():
+    twins = SliceBatch.from_dense([np.ones((2, 2, 10, 10))] * 300)
+    maps = augmented(twins, lostHits=0.2).maps
+    assert maps.slices.pixels.tolist() == maps.prongs.pixels.tolist()
+    assert maps.slices.sizes.mean() == pytest.approx(180, rel=0.02)
+
+
+@pytest.mark.parametrize("oriented", [(), ("energy",)])
+def test_a_number_keeps_its_truth_only_where_the_changes_leave_it_true(oriented):
+    maps = example_slices()
+    settings = {"gain": 0.3, "lostHits": 0.3, "shift": (3, 0)}
+    result = augmented(maps, further=[ENERGY], oriented=oriented, **settings)
+    kept = np.isfinite(result.slices["energy"])
+    assert 0.3 < kept.mean() < 0.7
+    before, after = (it.slices.to_dense()[kept] for it in (maps, result.maps))
+    contained = ~before[:, :, -3:].any(axis=(1, 2, 3))
+    assert (before.sum(axis=(1, 2, 3)) == after.sum(axis=(1, 2, 3)))[contained].all()
+    assert (before == after).all() == bool(oriented)
+
+
+def test_maps_in_another_unit_change_as_counts_do():
+    dense = [each * np.float32(1.01) for each in example_slices().to_dense()]
+    settings = dict(threshold=2, noiseHits=3, max_pixel=None, **EVERYTHING)
+    counts = augmented(SliceBatch.from_dense(dense), **settings).maps.slices
+    small = SliceBatch.from_dense([each / 512 for each in dense])
+    scaled = augmented(small, unit=1 / 512, **settings).maps.slices
+    np.testing.assert_allclose(scaled.to_dense() * 512, counts.to_dense(), atol=1e-3)
 
 
 @given(

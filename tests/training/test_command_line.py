@@ -36,13 +36,28 @@ def test_a_pattern_that_the_shell_expanded_never_leaks_into_training(
     assert len(fhicl.load(tmp_path / "run/job.fcl")["data"][option[2:]]) == 3
 
 
-def test_a_copy_of_a_training_file_cannot_validate(train, files, tmp_path):
-    assert "the same slices" in train("--validation", shutil.copy(files.train, tmp_path)).output
+def test_slices_in_two_splits_are_refused_in_any_format(train, files, tmp_path):
+    copy = shutil.copy(files.train, tmp_path / "copy.root")
+    part = write_sparse(tmp_path / "part.h5", sample(94, 120))
+    for arguments in (["--validation", part], ["--set", "data.validation: []", "--test", copy]):
+        result = train("--set", "data.validationFraction: 0.3", *arguments)
+        assert result.exit_code and "the same slices" in result.output
+        assert arguments[-1].name in result.output and files.train.name in result.output
+
+
+def test_hits_in_mev_are_refused_unless_they_are_described(train, tmp_path):
+    def in_mev(name, *part):
+        energies = sample(*part).arrays["hit_energy"] * 1000
+        return write_ttree(tmp_path / name, sample(*part), hit_energy=energies)
+
+    given = in_mev("a.root", 0, 48), "--validation", in_mev("b.root", 48, 72), "--passes", 1
+    assert "MeV" in train(*given).output
+    assert train(*given, "--branch", "hit_energy=hit_energy / 1000").exit_code == 0
 
 
 def test_a_model_whose_checkpoint_was_deleted_is_kept(train, unbroken, tmp_path):
-    (shutil.copytree(unbroken, tmp_path / "run") / "checkpoint.pt").unlink()
-    assert "no checkpoint.pt to resume" in train().output
+    (shutil.copytree(unbroken, tmp_path / "run") / "checkpoint.safetensors").unlink()
+    assert "no checkpoint.safetensors to resume" in train().output
 
 
 def test_the_description_is_a_job_with_the_defaults():
@@ -61,7 +76,15 @@ def test_the_description_is_a_job_with_the_defaults():
         ("model.preset: compcat", 'did you mean "compact"'),
         ("model.settings.heads: 4", "does not divide"),
         ("model.settings.max_pixel: 10", "the model takes 0 to 10"),
-        ("model.start: demo model.settings: {growth: 3}", "changes the layers"),
+        ("model.freeze: [encoder]", "needs --start"),
+        ("model.start: demo model.settings: {} model.freeze: [encodr]", 'did you mean "encoder"'),
+        ("outputs.e: {truth: true_enrgy}", "did you mean true_energy"),
+        ("outputs.e: {unit: GeV}", "a number needs a truth"),
+        ('outputs.e: {truth: true_energy where: "true_pdg == 99"}', "nothing to learn"),
+        ("outputs.status: {truth: true_energy}", "is taken"),
+        ("outputs.event: {truth: true_energy}", "standard name"),
+        ('data.weight: "true_energy - 2"', "not negative"),
+        ('data.cut: "true_energy > 99"', "96 slices that fail the cut"),
         ('model.start: "gone.safetensors"', "no such model file"),
         ("machine.precision: float16", "needs a GPU"),
         ("machine.devices: 17", "too small for 17 processes"),
@@ -69,7 +92,7 @@ def test_the_description_is_a_job_with_the_defaults():
         ('data.train: ["gone*.root"]', "gone*.root"),
         ("data.test: @local::data.train", "is given twice"),
         ("data.eventLabel: true_pgd", "did you mean true_pdg"),
-        ("data.eventLabel: hit_view", "one number each"),
+        ("data.eventLabel: hit_view", "one number"),
         ("data.validation: [] data.validationFraction: 1e-9", "raise data.validationFraction"),
     ],
 )

@@ -13,20 +13,22 @@ from support.files import sample, write_ttree
 from support.training import make_job
 
 from tcvn_reco.errors import Error
-from tcvn_reco.io import Keys, Labels, open_reader
-from tcvn_reco.maps import NOVA_SHAPE
+from tcvn_reco.io import Keys, open_reader
+from tcvn_reco.scoring.declaration import Declaration, ProngChoice
 from tcvn_reco.training import store as storage
-from tcvn_reco.training.batches import PlainBatches, Share, TrainingBatches
-from tcvn_reco.training.examples import Examples, Layout
+from tcvn_reco.training.batches import PlainBatches, Rank, TrainingBatches
+from tcvn_reco.training.config import Schedule
+from tcvn_reco.training.examples import Examples, Labelling
+from tcvn_reco.training.inputs import Inputs
 from tcvn_reco.training.store import Block, Store, event_draws, prepare
 from tcvn_reco.training.stream import Shuffle
 
-LAYOUT = Layout(NOVA_SHAPE)
+NOVA = Labelling(Declaration())
 COSMIC = 9
 
 
-def stores_of(path, layout=LAYOUT, held=0):
-    return prepare([open_reader(path)], layout, 255, path.parent / "cache", held)
+def stores_of(path, labelling=NOVA, held=0):
+    return prepare([open_reader(path)], labelling, path.parent / "cache", held)
 
 
 def everything(store):
@@ -50,11 +52,11 @@ def small_blocks(tmp_path_factory):
 def test_every_format_gives_the_same_examples(tmp_path, name):
     slices, examples = sample(), everything(stores_of(formats.write(tmp_path, name))[0])
     assert (examples.maps.slices.to_dense() == slices.slice_maps).all()
-    assert examples.event.fine.tolist() == slices.event_classes.tolist()
+    assert examples.slices["event"][:, 0].tolist() == slices.event_classes.tolist()
     if name not in formats.WITHOUT_PRONGS:
         filled = slices.prong_maps.any(axis=(1, 2, 3))
         assert (examples.maps.prongs.to_dense() == slices.prong_maps[filled]).all()
-        assert examples.prongs.fine.tolist() == slices.prong_classes[filled].tolist()
+        assert examples.prongs["prong"][:, 0].tolist() == slices.prong_classes[filled].tolist()
 
 
 def test_antineutrinos_keep_their_class_and_taus_are_left_out_and_counted(tmp_path):
@@ -66,15 +68,18 @@ def test_antineutrinos_keep_their_class_and_taus_are_left_out_and_counted(tmp_pa
         write_ttree(tmp_path / "a.root", slices, true_pdg=pdg, prong_true_pdg=particles)
     )
     examples = everything(store)
-    assert examples.event.fine.tolist() == np.delete(slices.event_classes, taus).tolist()
+    assert examples.slices["event"][:, 0].tolist() == np.delete(slices.event_classes, taus).tolist()
     kept = ~np.isin(slices.prong_owners, taus) & slices.prong_maps.any(axis=(1, 2, 3))
-    assert examples.prongs.fine.tolist() == slices.prong_classes[kept].tolist()
+    assert examples.prongs["prong"][:, 0].tolist() == slices.prong_classes[kept].tolist()
     assert store.left_out()["slices without a class"] == 3
 
 
 def test_the_most_energetic_prongs_are_kept(tmp_path):
     slices = sample()
-    store, _ = stores_of(write_ttree(tmp_path / "a.root", slices), Layout(NOVA_SHAPE, max_prongs=1))
+    store, _ = stores_of(
+        write_ttree(tmp_path / "a.root", slices),
+        Labelling(Declaration(prong_choice=ProngChoice(1))),
+    )
     starts = np.cumsum(slices.prong_counts) - slices.prong_counts
     leading = ak.to_numpy(ak.drop_none(starts + ak.argmax(slices.arrays["prong_energy"], 1)))
     assert (everything(store).maps.prongs.to_dense() == slices.prong_maps[leading]).all()
@@ -111,11 +116,11 @@ def test_a_changed_file_is_prepared_again_and_a_damaged_block_is_noticed(tmp_pat
 @given(st.integers(0, 9), st.integers(1, 120), st.sampled_from([0, 0.05, 0.1, 1]))
 def test_a_pass_holds_every_beam_slice_once_and_few_cosmics(small_blocks, seed, buffer, fraction):
     source = everything(small_blocks)
-    shuffle = Shuffle(small_blocks, seed, buffer, fraction)
+    shuffle = Shuffle(small_blocks, seed, buffer, fraction, Schedule())
     drawn = shuffle.take(0, np.arange(len(shuffle)))
     seen, beam = (
         Counter(identities(drawn)),
-        source.take(np.flatnonzero(source.event.fine != COSMIC)),
+        source.take(np.flatnonzero(source.slices["event"][:, 0] != COSMIC)),
     )
     assert set(seen.values()) == {1} and seen.keys() >= set(identities(beam))
     cosmics = len(drawn) - len(beam)
@@ -124,26 +129,29 @@ def test_a_pass_holds_every_beam_slice_once_and_few_cosmics(small_blocks, seed, 
 
 
 def test_passes_differ_and_a_place_does_not_depend_on_what_was_read_before(small_blocks):
-    shuffle, places = Shuffle(small_blocks, 0, 30, 0.05), np.arange(80)
+    shuffle, places = Shuffle(small_blocks, 0, 30, 0.05, Schedule()), np.arange(80)
     first, second = (identities(shuffle.take(pass_, places)) for pass_ in (0, 1))
     assert np.mean([a == b for a, b in zip(first, second, strict=True)]) < 0.2
-    assert identities(Shuffle(small_blocks, 0, 30, 0.05).take(1, places[50:])) == second[50:]
+    assert (
+        identities(Shuffle(small_blocks, 0, 30, 0.05, Schedule()).take(1, places[50:]))
+        == second[50:]
+    )
 
 
 def test_sorted_data_is_mixed_with_one_buffer_in_memory():
-    template = Layout(NOVA_SHAPE).read(open_reader(formats.EXAMPLE_FILE).read(0, 50)).examples()
+    template = NOVA.read(open_reader(formats.EXAMPLE_FILE).read(0, 50)).examples()
 
     class Generated(Store):
         def load(self, block):
-            labels = np.full(50, block.path * 8 // len(self.blocks))
-            return Examples(template.maps, Labels(labels, labels), template.prongs)
+            labels = np.full((50, 2), block.path * 8 // len(self.blocks))
+            return Examples(template.maps, {"event": labels}, template.prongs)
 
     def peak_and_classes(blocks):
-        store = Generated(LAYOUT, [Block(index, 50, 0, {}, "") for index in range(blocks)])
-        shuffle = Shuffle(store, 0, 2000, 1)
+        store = Generated(NOVA, [Block(index, "", 50, 0, {}, "") for index in range(blocks)])
+        shuffle = Shuffle(store, 0, 2000, 1, Schedule())
         tracemalloc.start()
         batches = np.arange(len(shuffle)).reshape(-1, 500)
-        fewest = min(len(set(shuffle.take(0, batch).event.fine)) for batch in batches)
+        fewest = min(len(set(shuffle.take(0, batch).slices["event"][:, 0])) for batch in batches)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak, fewest
@@ -153,19 +161,21 @@ def test_sorted_data_is_mixed_with_one_buffer_in_memory():
     assert fewest >= 7
 
 
-def test_processes_share_each_batch_without_overlap(small_blocks, files):
+def test_processes_share_each_batch_without_overlap(small_blocks, files, tmp_path):
     def sums(batch):
         return [
             float(part.sum())
             for part in batch.maps.slice_values.split(batch.maps.slice_sizes.tolist())
         ]
 
+    job = make_job(files, {"augment": {}})
+    inputs = Inputs.of(job, tmp_path)
+
     def batches(share):
-        training = TrainingBatches(small_blocks, make_job(files, {"augment": {}}), 255)
-        training.share = share
+        training = TrainingBatches(job, inputs, share)
         plain = PlainBatches(small_blocks, share, 5)
         return [sums(training[3]), *(sums(plain[index]) for index in range(len(plain)))]
 
-    shares = [batches(Share(rank, 3)) for rank in range(3)]
-    for whole, *parts in zip(batches(Share()), *shares, strict=True):
+    shares = [batches(Rank(rank, 3)) for rank in range(3)]
+    for whole, *parts in zip(batches(Rank()), *shares, strict=True):
         assert parts == [whole[rank::3] for rank in range(3)]

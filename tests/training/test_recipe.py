@@ -11,11 +11,15 @@ from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG, NOVA_EVENT, NOVA_PRONG, Cl
 from tcvn_reco.jobfiles import INSTALLED_JOBS, load_job
 from tcvn_reco.labels import mean_recall, recall_counts
 from tcvn_reco.model import PRESETS, TransformerCVN
-from tcvn_reco.modelfile import read_info
 from tcvn_reco.parameters import validate
+from tcvn_reco.scoring.declaration import Number
 from tcvn_reco.training.config import Optimizer, Schedule, Training
-from tcvn_reco.training.loss import FocalLoss
+from tcvn_reco.training.loss import FocalLoss, NumberLoss
 from tcvn_reco.training.optimizer import make_optimizer, orthogonalise, rate_factor
+
+
+def mean_of(losses, known):
+    return losses.sum() / known.sum().clamp(min=1)
 
 
 def installed(name):
@@ -25,12 +29,12 @@ def installed(name):
 @pytest.mark.parametrize("gamma", [0, 0.5, 1, 2])
 def test_focal_loss_of_fine_coarse_and_missing_labels(gamma):
     logits = torch.randn(3, 9, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    labels = torch.tensor([[7, -1, -1], [-1, 3, -1]])  # "other", some photon, and unknown
+    labels = torch.tensor([[7, -1], [-1, 3], [-1, -1]])  # "other", some photon, and unknown
     scores = logits.softmax(1)
     p = torch.stack([scores[0, 7], scores[1, [3, 5, 6]].sum()])
     expected, loss = (
         (-((1 - p) ** gamma) * p.log()).mean(),
-        FocalLoss(NOVA_PRONG, gamma)(logits, labels),
+        mean_of(*FocalLoss(NOVA_PRONG, gamma)(logits, labels)),
     )
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(*(torch.autograd.grad(it, logits) for it in (loss, expected)))
@@ -39,17 +43,41 @@ def test_focal_loss_of_fine_coarse_and_missing_labels(gamma):
 @pytest.mark.parametrize("count", [0, 2])
 def test_certain_answers_and_empty_batches_have_finite_gradients(count):
     logits = (1000 * torch.eye(10)[:count]).requires_grad_()
-    loss = FocalLoss(NOVA_EVENT, 0.5)(logits, torch.tensor([[0, 1], [0, 0]])[:, :count])
+    loss = mean_of(*FocalLoss(NOVA_EVENT, 0.5)(logits, torch.tensor([[0, 0], [1, 0]])[:count]))
     loss.backward()
     assert loss == 0 and logits.grad.isfinite().all()
 
 
 def test_balancing_makes_equal_scores_the_best_blind_guess():
     counts = np.array([70, 20, 10])
-    labels = torch.arange(3).repeat_interleave(torch.tensor(counts)).expand(2, -1)
+    labels = torch.arange(3).repeat_interleave(torch.tensor(counts)).expand(2, -1).T
     logits = torch.zeros(3, requires_grad=True)
-    FocalLoss(Classes.flat("abc"), 0, counts)(logits.expand(100, 3), labels).backward()
+    mean_of(*FocalLoss(Classes.flat("abc"), 0, counts)(logits.expand(100, 3), labels)).backward()
     assert logits.grad.abs().max() < 1e-6
+
+
+def best_blind_guess(loss, truth):
+    raw = torch.zeros(2, requires_grad=True)
+    optimizer = torch.optim.Rprop([raw], 0.1)
+    for _ in range(60):
+        optimizer.zero_grad()
+        mean_of(*loss(raw.expand(len(truth), 2), torch.from_numpy(truth))).backward()
+        optimizer.step()
+    return raw[0].item(), raw[1].exp().item()
+
+
+def test_a_number_tends_to_the_median_and_its_error_to_the_68_percent_distance():
+    truth = np.random.default_rng(0).lognormal(1, 0.5, 4000)
+    truth[:20], truth[20:60], truth[60:80] = 1e30, np.nan, 0  # outliers, and no truth
+    value, error = best_blind_guess(NumberLoss(Number("", True, 0.5, 0.25)), truth)
+    assert (0.5 + 0.25 * value, 0.25 * error) == pytest.approx((1, 0.5), abs=0.03)
+
+
+def test_flattening_takes_away_the_pull_of_the_spectrum():
+    truth = np.random.default_rng(0).exponential(1, 8000)
+    truth = truth[truth < 3]
+    flattened = NumberLoss(Number(), np.stack([truth, np.ones_like(truth)]), 1)
+    assert best_blind_guess(flattened, truth)[0] == pytest.approx(1.5, abs=0.05)
 
 
 def test_mean_recall_is_balanced_accuracy_with_unscored_entries_wrong():
@@ -128,13 +156,8 @@ def test_the_papers_job_is_table_3_and_the_defaults():
     assert (model.encoder_layers, model.type_embedding, job.loss.gamma) == (6, 32, 1)
     assert job.optimizer == Optimizer(type="AdamW", learningRate=1e-5, weightDecay=2e-5)
     assert (job.schedule.passes, job.schedule.cycles, job.schedule.batchSize) == (1024, 16, 2048)
-    assert job.model_dump(exclude={"model"}) == Training().model_dump(exclude={"model"})
-
-
-def test_the_default_job_is_the_shipped_models_recipe():
-    recipe, notes = installed("tcvn_train.fcl").recipe(), read_info("demo").notes["training"]
-    assert recipe == {name: notes[name] for name in recipe}
-    assert TransformerCVN.load("demo").config == PRESETS["compact"]
+    other = {"model": True, "data": {"maxProngs"}}
+    assert job.model_dump(exclude=other) == Training().model_dump(exclude=other)
 
 
 def test_the_shipped_model_reaches_its_targets(test_data):
@@ -148,7 +171,7 @@ def test_the_shipped_model_reaches_its_targets(test_data):
 
 
 def test_the_dune_job_has_dunes_classes():
-    model = PRESETS["compact"].replace(installed("tcvn_train_dune.fcl").model.settings)
+    model = PRESETS[installed("tcvn_train_dune.fcl").model.preset]
     assert (model.event_classes, model.prong_classes) == (DUNE_EVENT, DUNE_PRONG)
 
 

@@ -1,26 +1,23 @@
 """Whole runs: what they learn and what they write."""
 
 import json
-import subprocess
-import sys
 from types import SimpleNamespace
 
+import awkward as ak
 import numpy as np
 import pytest
 import torch
 from support.files import Sample, sample, write_sparse, write_trimmed, write_ttree
-from support.training import engine_recalls, make_job, rows_of, run, tcvn, write_job
+from support.training import QUICK, engine_recalls, rows_of, run, tcvn
 
 from tcvn_reco import Classifier
 from tcvn_reco.classes import DUNE_EVENT
-from tcvn_reco.jobfiles import load_job
-from tcvn_reco.model import TransformerCVN
+from tcvn_reco.model import PRESETS, TransformerCVN
 from tcvn_reco.modelfile import read_info
-from tcvn_reco.training.batches import Batch
-from tcvn_reco.training.inputs import Inputs
-from tcvn_reco.training.task import Task
+from tcvn_reco.training import train
 
 MODEL = "model.safetensors"
+DUNE = {"model.preset": "dune", "model.settings.transitions": None, "schedule.passes": 1}
 
 
 def recalls(figures):
@@ -56,20 +53,6 @@ def test_it_learns_and_keeps_the_best_pass_with_the_engines_figures(files, tmp_p
     assert prior["event"] == dict.fromkeys(["numu", "nue", "nc", "cosmic"], 0.25)
 
 
-def test_it_starts_from_a_model_with_a_new_head_for_new_classes(files, unbroken, tmp_path):
-    slices, names = sample(0, 96), ["soft", "hard"]
-    labelled = write_ttree(tmp_path / "a.root", slices, hardness=slices["true_energy"] > 2)
-    classes = {"fine": names, "coarse": names, "coarse_of": names}
-    changes = {"model.start": str(unbroken / MODEL), "model.settings": {"event_classes": classes}}
-    changes |= {"data.train": [str(labelled)], "data.validation": [], "data.eventLabel": "hardness"}
-    changes |= {"data.validationFraction": 0.3, "optimizer.learningRate": 1e-9}
-    run(files, tmp_path, changes)
-    old, new = (TransformerCVN.load(folder / MODEL) for folder in (unbroken, tmp_path))
-    assert new.config.event_classes.fine == ("soft", "hard")
-    torch.testing.assert_close(new.prong_head.weight, old.prong_head.weight)
-    torch.testing.assert_close(new.slice_cnn[0].weight, old.slice_cnn[0].weight)
-
-
 def test_dunes_layout_trains(tmp_path):
     def three_views(start, stop):
         slices = sample(start, stop)
@@ -82,11 +65,30 @@ def test_dunes_layout_trains(tmp_path):
         train=write_sparse(tmp_path / "a.h5", three_views(0, 48)),
         validation=write_sparse(tmp_path / "b.h5", three_views(48, 64)),
     )
-    settings = load_job("tcvn_train_dune.fcl").to_dict()["model"]["settings"]
-    run(files, tmp_path, {f"model.settings.{name}": value for name, value in settings.items()})
+    run(files, tmp_path, DUNE, "tcvn_train_dune.fcl")
     classifier = Classifier(tmp_path / MODEL)
     assert classifier.info.event == DUNE_EVENT
     assert classifier.predict(np.full((3, 3, 60, 50), 4000.0)).prongs.shape == (2, 8)
+
+
+def test_dunes_job_trains_from_hits_on_their_own_scale(tmp_path):
+    def wires(start, stop):
+        slices = sample(start, stop)
+        hits = slices.arrays
+        wire, tick = 7 * hits["hit_plane"], 24 * hits["hit_cell"]
+        columns = {"hit_wire": wire, "hit_tick": tick, "hit_view": hits["hit_plane"] % 3}
+        columns["hit_charge"] = hits["hit_energy"] * 1e5 - 300  # some are negative
+        for name, values in (("vertex_wire", wire), ("vertex_tick", tick)):
+            columns[name] = ak.from_regular(np.repeat(ak.to_numpy(values[:, :1].tolist()), 3, 1))
+        return write_ttree(tmp_path / f"{start}.root", slices, **columns)
+
+    files = SimpleNamespace(train=wires(0, 48), validation=wires(48, 64))
+    run(files, tmp_path, DUNE, "tcvn_train_dune.fcl")
+    config = TransformerCVN.load(tmp_path / MODEL).config
+    assert config.map_rule == PRESETS["dune"].map_rule and config.prong_choice.limit == 20
+    assert config.pixel_spread.median / config.pixel_unit == pytest.approx(9, rel=0.01)
+    scored = tcvn("run", "--model", tmp_path / MODEL, "--no-output", "-s", files.validation)
+    assert scored.exit_code == 0, scored.output
 
 
 def test_files_without_prongs_give_a_model_that_is_never_shown_prongs(tmp_path):
@@ -98,34 +100,52 @@ def test_files_without_prongs_give_a_model_that_is_never_shown_prongs(tmp_path):
     assert np.isfinite(best["event_loss"]) and "prong_recall" not in best
     score = "run", "--model", tmp_path / MODEL, "--no-output", "-s"
     assert tcvn(*score, files.train).exit_code == 0
-    assert "maxProngs: 0" in tcvn(*score, write_ttree(tmp_path / "c.root", sample())).output
+    assert read_info(tmp_path / MODEL).saw_prongs is False
 
 
 @pytest.mark.parametrize(("context", "head"), [("event_only", "event"), ("single_prong", "prong")])
-def test_a_baseline_sees_only_its_context(files, tmp_path, context, head):
-    job = make_job(files, {"model.context": context})
-    inputs = Inputs.of(job, tmp_path / "prepared")
-    task, examples = Task(job, inputs).eval(), inputs.train.load(inputs.train.blocks[0])
-    crowded = examples.maps.take([int(examples.maps.prong_counts.argmax())])
-    (logits,) = task(
-        Batch.of(examples.take(examples.maps.prong_counts.argmax()[None])).maps
-    ).values()
-    for index, row in enumerate(logits):
-        allowed = (np.arange(len(crowded.prongs)) == index) & (head == "prong")
-        expected = getattr(inputs.network(crowded.keep_prongs(allowed)), f"{head}_logits")
-        torch.testing.assert_close(row, expected[0])
-
+def test_a_baseline_saves_a_model_that_sees_only_its_context(files, tmp_path, context, head):
     best = run(files, tmp_path, {"model.context": context})["best"]
     assert best.keys() == {"pass", "step", f"{head}_loss", f"{head}_recall"}
-    assert not (tmp_path / MODEL).exists()
+    info = read_info(tmp_path / MODEL)
+    assert [spec.name for spec in info.outputs if spec.trained] == [head]
+    assert (info.prong_choice.limit, info.prong_choice.alone) == (
+        (0, False) if head == "event" else (10, True)
+    )
+    scored = engine_recalls(tmp_path / MODEL, files.validation, info.prong_choice.limit)
+    assert best[f"{head}_recall"] == pytest.approx(scored[head == "prong"])
 
 
-def test_two_processes_train_one_model_and_validate_on_all_the_data(files, unbroken, tmp_path):
-    job = write_job(tmp_path / "two.fcl", files, {"schedule.passes": 1})
-    command = [sys.executable, "-m", "tcvn_reco", "train", "-c", job, "-o", tmp_path]
-    done = subprocess.run([*command, "--devices", "2"], capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("pass 1/1") == 1
-    (row,) = rows_of(tmp_path / "passes.csv")
-    assert row["step"] == rows_of(unbroken / "passes.csv")[0]["step"]
-    assert recalls(row) == pytest.approx(engine_recalls(tmp_path / MODEL, files.validation))
+def test_maps_in_gev_train_as_counts_do(tmp_path):
+    def best(name, factor):
+        def write(start, stop):
+            slices = sample(start, stop)
+            maps = (it * np.float32(factor) for it in (slices.slice_maps, slices.prong_maps))
+            return write_sparse(tmp_path / f"{name}{start}.h5", Sample(slices.arrays, *maps))
+
+        files = SimpleNamespace(train=write(0, 64), validation=write(64, 96))
+        figures = run(files, tmp_path / name)["best"]
+        return figures["event_loss"], figures["prong_loss"]
+
+    assert best("gev", 0.002) == pytest.approx(best("counts", 1), rel=0.01)
+    assert TransformerCVN.load(tmp_path / "gev" / MODEL).config.pixel_unit == pytest.approx(
+        0.002, rel=0.15
+    )
+
+
+def test_python_trains_as_the_command_does(files, unbroken, tmp_path):
+    lines, state = [], torch.get_rng_state()
+    summary = train(
+        files.train, tmp_path, validation=[files.validation], settings=QUICK, say=lines.append
+    )
+    assert (tmp_path / MODEL).read_bytes() == (unbroken / MODEL).read_bytes()
+    assert f"the best pass was {summary['best']['pass']}" in lines[-1]
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_tensorboard_gets_the_rows_of_the_logs(unbroken):
+    reading = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    events = reading.EventAccumulator(str(unbroken / "tensorboard")).Reload()
+    for split, name in (("training", "steps.csv"), ("validation", "passes.csv")):
+        expected = [float(row["event_loss"]) for row in rows_of(unbroken / name)]
+        assert [it.value for it in events.Scalars(f"{split}/event_loss")] == pytest.approx(expected)

@@ -1,17 +1,21 @@
 """`tcvn tune`."""
 
 import math
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
-from support.training import rows_of, table, tcvn, write_job
+from support.training import after_each_step, rows_of, table, tcvn, write_job
 
 from tcvn_reco import fhicl
+from tcvn_reco.errors import Error
+from tcvn_reco.io import EXAMPLE_FILE
 from tcvn_reco.training import search
+from tcvn_reco.training.loop import Diverged
 from tcvn_reco.training.space import Space
-from tcvn_reco.training.task import Diverged, Task
 
 RATE = "optimizer.learningRate"
 SMALL = {"search.trials": 3, "search.randomTrials": 2, "search.slicesPerPass": 48}
@@ -33,7 +37,7 @@ def rate_space(files, **settings):
     return Space(table(files, {"search": settings}))
 
 
-def known_optimum(job, folder, say):
+def known_optimum(job, *_):
     """Stands in for training. It is best at a rate of 1e-3, and diverges above 0.01."""
     if job.optimizer.learningRate > 0.01:
         raise Diverged("too fast")
@@ -48,7 +52,7 @@ def test_a_stopped_study_resumes_to_the_same_job_which_trains(tune, tmp_path, mo
 
     assert tune("broken", "--trials", 1).exit_code == 0
     with monkeypatch.context() as patch:
-        patch.setattr(Task, "on_after_backward", lambda task: signal.raise_signal(signal.SIGTERM))
+        after_each_step(patch, lambda step: signal.raise_signal(signal.SIGTERM))
         assert tune("broken").exit_code == 143
     assert tune("broken").exit_code == 0
     assert rows_of(tmp_path / "broken/trials.csv") == trials
@@ -60,8 +64,31 @@ def test_a_stopped_study_resumes_to_the_same_job_which_trains(tune, tmp_path, mo
     assert "search.passes was 1" in tune("broken", "--set", "search.passes: 2").output
 
 
+def test_a_study_of_format_1_resumes(tmp_path):
+    """The frozen study has one finished trial, and one that stopped after a step."""
+    shutil.unpack_archive(Path(__file__).parents[1] / "data" / "study_v1.zip", tmp_path)
+    (before,) = rows_of(tmp_path / "trials.csv")
+    result = tcvn("tune", "-c", tmp_path / "study.fcl", EXAMPLE_FILE, "-o", tmp_path)
+    assert result.exit_code == 0, result.output
+    trials = rows_of(tmp_path / "trials.csv")
+    assert len(trials) == 3 and before.items() <= trials[0].items()
+
+
+def test_a_journal_may_end_in_half_a_line_but_not_be_damaged_before(files, tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "run_job", known_optimum)
+    journal = tmp_path / "study.journal"
+    for trials in (2, 4):
+        search.tune(rate_space(files, trials=trials, randomTrials=4), tmp_path, lambda line: None)
+        assert len(rows_of(tmp_path / "trials.csv")) == trials
+        journal.write_bytes(journal.read_bytes()[:-20])
+    journal.write_bytes(damaged := b"[" + journal.read_bytes()[1:])
+    with pytest.raises(Error, match="is damaged"):
+        search.tune(rate_space(files), tmp_path, lambda line: None)
+    assert journal.read_bytes() == damaged
+
+
 def test_the_surrogate_finds_a_known_optimum_despite_failures(files, tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "train", known_optimum)
+    monkeypatch.setattr(search, "run_job", known_optimum)
     search.tune(rate_space(files, trials=12, randomTrials=6), tmp_path, lambda line: None)
     assert any(row["failure"] for row in rows_of(tmp_path / "trials.csv"))
     found = fhicl.load(tmp_path / "best.fcl")["optimizer"]["learningRate"]
@@ -71,11 +98,11 @@ def test_the_surrogate_finds_a_known_optimum_despite_failures(files, tmp_path, m
 def test_workers_run_side_by_side_and_share_the_trials(files, tmp_path, monkeypatch):
     together = threading.Barrier(2, timeout=120)
 
-    def in_pairs(*arguments, say):
+    def in_pairs(*arguments):
         together.wait()
-        return known_optimum(*arguments, say)
+        return known_optimum(*arguments)
 
-    monkeypatch.setattr(search, "train", in_pairs)
+    monkeypatch.setattr(search, "run_job", in_pairs)
     space = rate_space(files, trials=4, randomTrials=4)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda _: search.tune(space, tmp_path, lambda line: None), range(2)))
