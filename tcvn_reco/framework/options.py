@@ -41,8 +41,8 @@ def configure(
 ) -> dict[str, Any]:
     """A new configuration: that of a job file or a mapping, with what the options change.
 
-    An output, model, precision, preset or device may be written `label:VALUE`. The first two must be,
-    if the job has several modules that take one.
+    An output, model, precision, preset or device may be written `label:VALUE`. The first two must
+    be, if the job has several modules that take one.
     """
     config = _copied(job if isinstance(job, Mapping) else read_job(job))
     settings = {

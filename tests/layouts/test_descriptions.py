@@ -188,6 +188,11 @@ def test_a_file_cut_anywhere_is_called_truncated(size):
     assert f"the file is truncated: it has {size:,} " in failure("info cut.root")
 
 
+def test_an_output_without_hits_is_found_among_other_trees():
+    layouts.write("a.root", ROWS, "ana/events", objects={"spills": {"spillpot": np.ones(2)}})
+    assert_array_equal(scored("a.root -c tcvn_scores_only.fcl"), scored("in.root"))
+
+
 def test_a_file_declares_its_outputs_and_a_skim_by_another_tool_is_recognised():
     tcvn("run --model demo in.root -o out.root")
     rows = [row | {"trk_status": 0, "trk_id": 1} for row in read("out.root").tolist()]

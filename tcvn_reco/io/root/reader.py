@@ -77,7 +77,7 @@ class RootReader(NtupleReader):
         super().__init__(path, file)
         self.provenance = provenance.from_root(file)
         tree = tree or remembered(self.provenance).get("tree")
-        self.tree_name = _choose_tree(file, tree, branches)
+        self.tree_name = _choose_tree(file, tree, branches, self.added_labels)
         self.description = {"tree": tree} if tree else {}
         self._columns = dict.fromkeys(self.tree.branches)
         self.format, self.entries = self.tree.format, self.tree.entries if self._columns else 0
@@ -158,7 +158,7 @@ def _first_of_each(maps: SparseMaps, counts: NDArray[np.integer]) -> SparseMaps:
     return stored_maps.with_blanks(maps.take(offsets_of(counts)[:-1][counts > 0]), counts > 0)
 
 
-def _choose_tree(file: Any, wanted: str | None, branches: Branches) -> str:
+def _choose_tree(file: Any, wanted: str | None, branches: Branches, labels: list[str]) -> str:
     classes = class_names(file)
     trees = [name for name, class_ in classes.items() if class_ in TREE_CLASSES]
     if "Events" in trees and ("MetaData" in trees or "RootFileDB" in classes):
@@ -176,7 +176,10 @@ def _choose_tree(file: Any, wanted: str | None, branches: Branches) -> str:
         return (usual or trees)[0]
     hits = (branches.get(name) or name for kind in names.HIT_KINDS for name in kind)
     words = {*re.findall(r"[\w.]+", " ".join(hits))}
-    found = [name for name in trees if words.intersection(file[name].keys())]
+    added = tuple(f"{label}_" for label in labels)
+    own = {name: file[name].keys() for name in trees}
+    found = [name for name in trees if any(branch.startswith(added) for branch in own[name])]
+    found = found or [name for name in trees if words.intersection(own[name])]
     found = [name for name in found if name in usual] or found or usual
     if len(found) != 1:
         raise SeveralTrees(trees)
