@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pydantic
@@ -16,6 +16,9 @@ from tcvn_reco import io
 from tcvn_reco.errors import InputError
 from tcvn_reco.framework import Chunk, Output, Parameters, Product, Written
 from tcvn_reco.selection import Status
+
+if TYPE_CHECKING:
+    from tcvn_reco.io.split_writer import SplitWriter
 
 _ART_PATTERN = re.compile(r"\*_(?P<label>[^_]+)_(?P<instance>[^_]+)_\*")
 
@@ -39,7 +42,7 @@ class RootOutput(Output):
             return commands
 
     config: Config
-    _writer: io.Writer | None = None
+    _writer: io.Writer | SplitWriter | None = None
 
     def open(
         self, path: Path, inputs: Sequence[io.Reader], products: Sequence[Product], gaps: bool
@@ -51,13 +54,14 @@ class RootOutput(Output):
         }
         self._idle: list[str] = []
         rules = [self._translated(rule, inputs) for rule in self.config.outputCommands]
+        selection = cast(Output.Common, self.config)
         self._writer = io.open_writer(
             path,
             inputs,
             list(self._origins),
             rules=rules,
             scores_only=self.config.scoresOnly,
-            filtered=bool(self.config.SelectEvents),
+            filtered=bool(selection.SelectEvents or selection.RejectEvents),
         )
         try:
             if gaps:

@@ -61,11 +61,6 @@ class Target:
     per_input: bool
 
 
-def stamp_of(path: Path) -> Stamp:
-    """The same as `Stamp.of`."""
-    return Stamp.of(path)
-
-
 def choose_parts(inputs: Sequence[Input], skip: int, limit: int) -> list[Part]:
     """Skip some records, counted across inputs, then take up to `limit`; -1 is no limit."""
     parts, end = [], skip + limit if limit >= 0 else sum(map(len, inputs))

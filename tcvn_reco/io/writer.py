@@ -20,8 +20,8 @@ from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import KEY_COLUMNS, Column, KeepRules
 from tcvn_reco.io.errors import WriteError, reading, writing
 from tcvn_reco.io.reader import Reader
-from tcvn_reco.io.values import Values
 from tcvn_reco.selection import Status
+from tcvn_reco.values import Values
 from tcvn_reco.written import Written
 
 WriterT = TypeVar("WriterT", bound="Writer")

@@ -110,7 +110,7 @@ def test_a_full_disk_is_reported_wherever_it_strikes(source, earlier):
 import resource, sys
 from support import files
 from tcvn_reco.io import WriteError
-for limit in (100, 5_000, 20_000, 50_000):
+for limit in (100, 5_000, 10_000, 20_000):
     for keep in (None, lambda entries: entries > 0):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
         try:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,8 @@ from tcvn_reco.io.hdf5.keys import SLICE_KEYS
 from tcvn_reco.io.hdf5.objects import Role, group_of
 from tcvn_reco.io.hdf5.reader import Added, Hdf5Reader
 from tcvn_reco.io.hdf5.rows import Ranges
-from tcvn_reco.io.hdf5.tables import Tables, check_length, is_keyed, length_of
+from tcvn_reco.io.hdf5.tables import Contents, Tables
+from tcvn_reco.io.kept_open import may_keep
 from tcvn_reco.io.reader import pick
 from tcvn_reco.maps import SliceBatch, SparseMaps
 from tcvn_reco.selection import Status
@@ -25,6 +28,8 @@ from tcvn_reco.values import Values
 
 _SLICE_TABLES = ("rec.hdr", "rec.slc", nova.SLICE_MAP_TABLE)
 _PER_SPILL = ("spill", "neutrino")
+_BYTES_A_SLICE = 500  # of keys and joins
+_DECODED = ("tables", "_contents")
 _SPILL_ROW = "evt.seq"
 
 
@@ -33,34 +38,48 @@ class H5cafReader(Hdf5Reader):
 
     @classmethod
     def recognises(cls, file: Any, branches: Mapping[str, str]) -> bool:
+        contents = Contents(lambda: file)
         if nova.SLICE_MAP_TABLE in file:
-            return is_keyed(file, nova.SLICE_MAP_TABLE)
-        return "cvnmap" not in file and any(is_keyed(file, table) for table in _SLICE_TABLES)
+            return contents.is_keyed(nova.SLICE_MAP_TABLE)
+        return "cvnmap" not in file and any(contents.is_keyed(table) for table in _SLICE_TABLES)
 
     def __init__(
         self, path: Path, file: Any, tree: str | None, branches: Mapping[str, str]
     ) -> None:
         super().__init__(path, file)
-        keyed = [table for table in _SLICE_TABLES if is_keyed(file, table)]
-        self._slice_table = max(keyed, key=lambda table: length_of(file, table) > 0)
-        self.entries = length_of(file, self._slice_table)
+        keyed = [table for table in _SLICE_TABLES if self._contents.is_keyed(table)]
+        self._slice_table = max(keyed, key=lambda table: self._contents.length(table) > 0)
+        self.entries = self._contents.length(self._slice_table)
         self._vertex = self._choose_vertex(tree)
         self._prongs = f"{self._vertex}.fuzzyk.png"
         tables = (self._prongs, f"{self._prongs}.cvnmaps")
-        keyed = [t for t in tables if is_keyed(file, t) and f"{self._prongs}_idx" in file[t]]
-        self._prong_table = max(keyed, key=lambda t: length_of(file, t) > 0, default=None)
+        keyed = [
+            t
+            for t in tables
+            if self._contents.is_keyed(t) and f"{self._prongs}_idx" in self._contents.columns(t)
+        ]
+        self._prong_table = max(keyed, key=lambda t: self._contents.length(t) > 0, default=None)
         self._find_columns()
         self._find_scores()
         self._rename(branches)
         self._inspect()
 
-    @property
+    @cached_property
     def tables(self) -> Tables:
-        if "tables" not in self.cache:
-            self.cache["tables"] = Tables(
-                self.file, self._slice_table, self._prong_table, self._vertex
-            )
-        return self.cache["tables"]
+        return Tables(self._contents, self._slice_table, self._prong_table, self._vertex)
+
+    @cached_property
+    def _contents(self) -> Contents:
+        reader = weakref.proxy(self)  # a cycle would keep the file open after the reader's last use
+        return Contents(lambda: reader.file)
+
+    def close(self) -> None:
+        super().close()
+        for name in () if may_keep(self, _BYTES_A_SLICE * len(self)) else _DECODED:
+            vars(self).pop(name, None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k not in _DECODED}
 
     def read_column(self, own_name: str, start: int, stop: int) -> Values:
         table, _, column = own_name.rpartition("/")
@@ -98,7 +117,7 @@ class H5cafReader(Hdf5Reader):
         if table.startswith("rec."):
             return Role.TABLE if dataset.shape else Role.FIXED
         role = self._side_role(name, dataset)
-        is_table = dataset.shape and table and "evt" in self.file[table]
+        is_table = dataset.shape and table and "evt" in self._contents.columns(table)
         return Role.TABLE if role is Role.FIXED and is_table else role
 
     def holds_only_slices(self, name: str) -> bool:
@@ -175,7 +194,7 @@ class H5cafReader(Hdf5Reader):
 
     def identities(self) -> dict[str, NDArray]:
         # A key that the maps lack cannot tell their slices apart.
-        maps = self.file.get(nova.SLICE_MAP_TABLE, SLICE_KEYS)
+        maps = self._contents.columns(nova.SLICE_MAP_TABLE) or SLICE_KEYS
         return {key: column for key, column in self.tables.slice_keys.items() if key in maps}
 
     def _keys_for(self, table: str, rows: int) -> str | None:
@@ -185,20 +204,20 @@ class H5cafReader(Hdf5Reader):
         return self.cache[table, rows]
 
     def _find_keys_for(self, table: str, rows: int) -> str | None:
-        if is_keyed(self.file, table):
-            return table if length_of(self.file, table) == rows else None
+        if self._contents.is_keyed(table):
+            return table if self._contents.length(table) == rows else None
         # A member whose keys were trimmed away still has a row for each row of its parent.
         parent = self._prong_table if table.startswith(self._prongs) else self._slice_table
-        aligned = table.startswith("rec.") and parent and length_of(self.file, parent) == rows
+        aligned = table.startswith("rec.") and parent and self._contents.length(parent) == rows
         return parent if aligned else None
 
     def _rows_for(
         self, name: str, start: int, stop: int
     ) -> tuple[NDArray[np.int64], NDArray[np.int64] | None]:
         table, _, column = name.rpartition("/")
-        if not is_keyed(self.file, table):
+        if not self._contents.is_keyed(table):
             raise InputError(f"{name} cannot be joined to slices: its table has no evt and subevt")
-        check_length(self.file, table, column)
+        self._contents.dataset(table, column)
         if not self.tables.is_per_prong(table):
             return self.tables.rows(table)[start:stop], None
         offsets = self.tables.prong_offsets[start : stop + 1]
@@ -207,7 +226,7 @@ class H5cafReader(Hdf5Reader):
     def _choose_vertex(self, wanted: str | None) -> str:
         def contents(vertex: str) -> list[bool]:
             tables = [f"{vertex}.fuzzyk.png.cvnmaps", f"{vertex}.fuzzyk.png", vertex]
-            filled = [length_of(self.file, table) > 0 for table in tables]
+            filled = [self._contents.length(table) > 0 for table in tables]
             return filled + [table in self.file for table in tables]
 
         if wanted and wanted.startswith("rec.vtx."):
@@ -221,13 +240,13 @@ class H5cafReader(Hdf5Reader):
             for name in candidates if ours not in KEY_COLUMNS else ():
                 table = name.rpartition("/")[0]
                 # Real data has the truth tables too, without rows.
-                wanted = length_of(self.file, table) or (
-                    "true_" not in ours and is_keyed(self.file, table)
+                wanted = self._contents.length(table) or (
+                    "true_" not in ours and self._contents.is_keyed(table)
                 )
                 if wanted and self._has_column(name):
                     self.aliases.setdefault(ours, name)
         for ours, key in zip(KEY_COLUMNS, SLICE_KEYS, strict=True):
-            if key in self.file[self._slice_table]:
+            if key in self._contents.columns(self._slice_table):
                 self.aliases[ours] = f"{self._slice_table}/{key}"
 
     def _find_scores(self) -> None:
@@ -236,7 +255,7 @@ class H5cafReader(Hdf5Reader):
         for label in dict.fromkeys([*self.added_labels, *scored]):
             for per_prong in (False, True):
                 table = self._added_table(label, per_prong)
-                for field in self.file.get(table, ()):
+                for field in self._contents.columns(table):
                     if not self.is_key(field):
                         column = Column(label, field, per_prong=per_prong)
                         self.aliases[column.name] = f"{table}/{field}"
@@ -252,11 +271,11 @@ class H5cafReader(Hdf5Reader):
             return
         maps = [self.aliases["map"]]
         if name := self.aliases.get("prong_map"):
-            if not is_keyed(self.file, table := name.rpartition("/")[0]) or (
-                f"{self._prongs}_idx" not in self.file[table]
+            if not self._contents.is_keyed(table := name.rpartition("/")[0]) or (
+                f"{self._prongs}_idx" not in self._contents.columns(table)
             ):
                 raise InputError(f"{name} cannot be joined to prongs: it lacks {self._prongs}_idx")
             filled = len(self.file[name]) > 0
-            self.has_prong_maps = filled or not length_of(self.file, self._prongs)
+            self.has_prong_maps = filled or not self._contents.length(self._prongs)
             maps += [name] if filled else []
         self._inspect_maps(*maps)

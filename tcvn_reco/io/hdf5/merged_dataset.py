@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import h5py
@@ -15,6 +15,8 @@ from tcvn_reco.io.hdf5.attributes import add_up, same
 from tcvn_reco.io.hdf5.objects import Role, holds_references
 from tcvn_reco.io.hdf5.reader import Hdf5Reader
 from tcvn_reco.io.hdf5.rows import Ranges, block_rows
+
+_PENDING_ROWS = 1024
 
 
 class MergedDataset:
@@ -36,6 +38,8 @@ class MergedDataset:
         """Its number of rows in the output."""
         self._dtype, self._row_shape = np.dtype(float), tuple[int, ...]()
         self._values: list[Any] = []  # of inputs that give no rows, but a value to compare or sum
+        self._pending: list[NDArray] = []
+        self._written = self._step = 0
 
     @property
     def first(self) -> Hdf5Reader:
@@ -75,25 +79,49 @@ class MergedDataset:
             output.create_dataset(self.name, data=value, **checked)
             return 0
         unchanged = list(self.parts.values()) in ([], [None])
-        if unchanged and not (
-            storage.is_stored_elsewhere(source) or reader.holds_positions(self.name)
-        ):
+        if unchanged and not (storage.is_stored_elsewhere(source) or self._renumbers):
             output.copy(source, self.name, without_attrs=True)  # chunks stay compressed
             reader.verify_parts(self.name)
             return len(source) if self.parts else 0
-        target = self._create(output, reader, source) if reader is self.first else output[self.name]
+        if reader is self.first:
+            self._step = block_rows(self._create(output, reader, source))
         ranges = self.parts.get(reader)
-        ranges = Ranges.whole(len(source)) if ranges is None else ranges
+        for data in self._blocks(reader, source, ranges, earlier):
+            self._pending.append(data)
+            # Small inputs wait for each other, or a chunk would be compressed once for each.
+            if sum(map(len, self._pending)) >= min(self._step, _PENDING_ROWS):
+                self._flush(output)
+        if not self.parts or reader is next(reversed(self.parts)):
+            self._flush(output)
+        return len(source if ranges is None else ranges)
+
+    def _blocks(
+        self, reader: Hdf5Reader, source: Any, ranges: Ranges | None, earlier: Mapping[str, int]
+    ) -> Iterator[NDArray]:
         with reading(reader.path):
-            blocks, at = reader.rows(self.name), earlier[self.name]
-        for rows in ranges.batches(block_rows(target)):
-            with reading(reader.path):
+            if ranges is None and len(source) <= self._step and not self._renumbers:
+                data = storage.read(source)
+                reader.verify_parts(self.name)
+                yield data
+                return
+            blocks = reader.rows(self.name)
+            for rows in (Ranges.whole(len(source)) if ranges is None else ranges).batches(
+                self._step
+            ):
                 data = blocks.take(rows)
-                if reader.holds_positions(self.name):
+                if self._renumbers:
                     data = reader.renumber(self.name, data, rows, self._kept[reader], earlier)
-            target[at : at + len(rows)] = data
-            at += len(rows)
-        return len(ranges)
+                yield data
+
+    def _flush(self, output: Any) -> None:
+        if self._pending:
+            rows = self._pending[0] if len(self._pending) == 1 else np.concatenate(self._pending)
+            output[self.name][self._written : self._written + len(rows)] = rows
+            self._pending, self._written = [], self._written + len(rows)
+
+    @property
+    def _renumbers(self) -> bool:
+        return self.first.holds_positions(self.name)
 
     @property
     def _is_total(self) -> bool:

@@ -36,7 +36,11 @@ def filters_of(dataset: Any) -> dict[int, str]:
 
 def is_stored_elsewhere(dataset: Any) -> bool:
     """Whether a dataset only points to its values: it is virtual, or they lie in a raw file."""
-    return bool(dataset.is_virtual or dataset.external)
+    return _points_elsewhere(dataset.id.get_create_plist())
+
+
+def _points_elsewhere(properties: Any) -> bool:
+    return properties.get_layout() == h5py.h5d.VIRTUAL or properties.get_external_count() > 0
 
 
 def points_elsewhere(file: Any) -> bool:
@@ -59,6 +63,9 @@ def require_readable(dataset: Any, name: str, depth: int = 0) -> list[Path]:
 
     HDF5 reads a virtual dataset whose part is missing as zeros, without a word.
     """
+    properties = dataset.id.get_create_plist()
+    if properties.all_filters_avail() and not _points_elsewhere(properties):
+        return [_path_of(dataset)]
     for code, title in filters_of(dataset).items():
         if not h5z.filter_avail(code):
             with suppress(ImportError):
@@ -68,7 +75,7 @@ def require_readable(dataset: Any, name: str, depth: int = 0) -> list[Path]:
                 f"{name} is compressed with {_FILTER_NAMES.get(code, title) or 'a plug-in'} (HDF5 "
                 f"filter {code}), which is not installed; run: pip install hdf5plugin"
             )
-    files = [Path(dataset.file.filename).absolute()]
+    files = [_path_of(dataset)]
     for raw, _, _ in dataset.external or ():
         if not Path(raw).is_file():
             raise InputError(f"{name} has its values in {raw}, which is missing")
@@ -132,6 +139,10 @@ def options_like(source: Any) -> dict[str, Any]:
         return options | {key: getattr(source, key) for key in keys}
     squeezed = filters_of(source).keys() - {h5z.FILTER_FLETCHER32, h5z.FILTER_SHUFFLE}
     return options | ({"compression": 1} if squeezed or source.is_virtual else {})
+
+
+def _path_of(dataset: Any) -> Path:
+    return Path(os.fsdecode(h5py.h5f.get_name(dataset.id))).absolute()
 
 
 def _mappings(dataset: Any) -> Iterator[tuple[str, str, int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -18,14 +19,43 @@ from tcvn_reco.maps import offsets_of
 _JOIN_ROWS = 1 << 18
 
 
-def is_keyed(file: Any, table: str) -> bool:
-    """Whether a group is a table whose rows name a slice."""
-    group = find(file, table)
-    return isinstance(group, h5py.Group) and "evt" in group and "subevt" in group
+class Contents:
+    """What an h5caf's tables hold. Each thing is looked up once, since h5py is slow at that.
 
+    Args:
+        file: Gives the open file.
+    """
 
-def length_of(file: Any, table: str) -> int:
-    return len(file[table]["evt"]) if is_keyed(file, table) else 0
+    def __init__(self, file: Callable[[], Any]) -> None:
+        self._file = file
+        self._columns: dict[str, list[str]] = {}
+        self._lengths: dict[str, int] = {}
+
+    def columns(self, table: str) -> list[str]:
+        """The names in a group; none if there is no such group."""
+        if table not in self._columns:
+            group = find(self._file(), table)
+            self._columns[table] = list(group) if isinstance(group, h5py.Group) else []
+        return self._columns[table]
+
+    def is_keyed(self, table: str) -> bool:
+        """Whether a group is a table whose rows name a slice."""
+        return "evt" in self.columns(table) and "subevt" in self.columns(table)
+
+    def length(self, table: str) -> int:
+        """The rows of a keyed table; 0 for anything else."""
+        if table not in self._lengths:
+            self._lengths[table] = len(self._file()[f"{table}/evt"]) if self.is_keyed(table) else 0
+        return self._lengths[table]
+
+    def dataset(self, table: str, name: str) -> Any:
+        """A column, if it has a row for each row of its table."""
+        dataset, expected = self._file()[f"{table}/{name}"], self.length(table)
+        if dataset.shape[:1] != (expected,):
+            raise InputError(
+                f"{table}/{name} has shape {dataset.shape}, but its table has {expected} rows"
+            )
+        return dataset
 
 
 class Tables:
@@ -34,26 +64,30 @@ class Tables:
     Of a vector, such as the vertices or a slice's maps, only the element with index 0 is joined.
     """
 
-    def __init__(self, file: Any, slice_table: str, prong_table: str | None, vertex: str) -> None:
-        self._file, self._slice_table, self._prong_table = file, slice_table, prong_table
+    def __init__(
+        self, contents: Contents, slice_table: str, prong_table: str | None, vertex: str
+    ) -> None:
+        self._contents, self._slice_table, self._prong_table = contents, slice_table, prong_table
         self._prong_index, self._vertex_index = f"{vertex}.fuzzyk.png_idx", f"{vertex}_idx"
         self.slice_keys = {
-            key: self._column(slice_table, key) for key in SLICE_KEYS if key in file[slice_table]
+            key: self._column(slice_table, key)
+            for key in SLICE_KEYS
+            if key in contents.columns(slice_table)
         }
         self._entries = len(self.slice_keys["evt"])
         self._indices: dict[tuple[str, ...], KeyIndex] = {}
         self._rows: dict[str, NDArray[np.int64]] = {}
 
     def is_per_prong(self, table: str) -> bool:
-        return self._prong_index in self._file[table]
+        return self._prong_index in self._contents.columns(table)
 
     def owners(self, table: str) -> NDArray[np.int64]:
         """The slice of each of a table's rows, or -1."""
         if table == self._slice_table:
             return np.arange(self._entries)
-        keys = tuple(key for key in self.slice_keys if key in self._file[table])
+        keys = tuple(key for key in self.slice_keys if key in self._contents.columns(table))
         parts = [np.empty(0, np.int64)]
-        for start in range(0, length_of(self._file, table), _JOIN_ROWS):
+        for start in range(0, self._contents.length(table), _JOIN_ROWS):
             columns = [self._column(table, key, slice(start, start + _JOIN_ROWS)) for key in keys]
             parts.append(self._index(keys, table).find(columns))
         return np.concatenate(parts)
@@ -71,7 +105,9 @@ class Tables:
         if table is None:
             return np.empty(0, np.int64), np.empty(0, np.int64), {}
         owners = self.owners(table)
-        names = [n for n in (self._vertex_index, self._prong_index) if n in self._file[table]]
+        names = [
+            n for n in (self._vertex_index, self._prong_index) if n in self._contents.columns(table)
+        ]
         indices = {name: self._column(table, name) for name in names}
         rows = np.flatnonzero((owners >= 0) & self._is_first(table, but=names))
         rows = rows[np.lexsort([key[rows] for key in (*reversed(indices.values()), owners)])]
@@ -112,8 +148,8 @@ class Tables:
         return rows
 
     def _is_first(self, table: str, but: list[str]) -> NDArray[np.bool_]:
-        first = np.ones(length_of(self._file, table), bool)
-        for name in self._file[table] if table != self._slice_table else ():
+        first = np.ones(self._contents.length(table), bool)
+        for name in self._contents.columns(table) if table != self._slice_table else ():
             if name.endswith("_idx") and name not in but:
                 first &= self._column(table, name) == 0
         return first
@@ -136,15 +172,8 @@ class Tables:
         return ", ".join(f"{key} {self.slice_keys[key][entry]}" for key in keys)
 
     def _column(self, table: str, name: str, rows: slice = slice(None)) -> NDArray:
-        check_length(self._file, table, name)
-        require_readable(dataset := self._file[table][name], f"{table}/{name}")
+        require_readable(dataset := self._contents.dataset(table, name), f"{table}/{name}")
         return read(dataset, rows).reshape(-1)
-
-
-def check_length(file: Any, table: str, name: str) -> None:
-    shape, expected = file[table][name].shape, length_of(file, table)
-    if shape[:1] != (expected,):
-        raise InputError(f"{table}/{name} has shape {shape}, but its table has {expected} rows")
 
 
 def _code(owners: NDArray[np.int64], indices: NDArray[np.integer]) -> NDArray[np.int64]:

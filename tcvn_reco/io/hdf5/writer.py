@@ -1,12 +1,12 @@
-"""HDF5 outputs. Added columns gather in a file of their own, and join the copy at the end."""
+"""HDF5 outputs. Added columns gather aside, and join the copy at the end."""
 
 from __future__ import annotations
 
 import shutil
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,11 +46,15 @@ class Hdf5Writer(Writer):
         self._empty = self._no_rows(first)
         for reader in self.inputs[1:]:
             with reader:
-                if _layout(self._no_rows(reader)) != _layout(self._empty):
+                if _layout(empty := self._no_rows(reader)) != _layout(self._empty):
                     raise WriteError(
                         f"{self.path}: cannot merge {first.path} with {reader.path}, whose keys or "
                         "prongs are laid out differently; write one output for each input"
                     )
+            # A later input's keys may be of a wider type.
+            self._empty = {
+                name: np.concatenate([a, empty[name]]) for name, a in self._empty.items()
+            }
         if len(self.inputs) > 1:
             self._check_keys_differ()
         self._user_block = b""
@@ -108,18 +112,9 @@ class Hdf5Writer(Writer):
             )
 
     def _create(self) -> None:
-        self._spool_path = atomic.temporary_beside(self.path)
-        self._spool = OutputFile(self._spool_path, "w")
-        self._closing.callback(atomic.discard, self._spool_path)
-        self._closing.callback(self._spool.close)
-        self._pending: list[dict[str, NDArray]] = []
+        self._spool: OutputFile | None = None
+        self._pending = [self._empty]
         self._pending_bytes = 0
-        slices = sum(map(len, self.inputs))
-        with self._spool.access() as spool:
-            for name, empty in self._empty.items():
-                # Scores are noise to a compressor; keys, statuses and maps are not.
-                level = None if empty.dtype.kind == "f" else 1
-                create(spool, name, empty.shape, empty.dtype, slices, compression=level)
 
     def _append(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
         reader = cast(Hdf5Reader, chunk.reader)
@@ -135,17 +130,42 @@ class Hdf5Writer(Writer):
             self._flush()
 
     def _flush(self) -> None:
-        # No dataset stays open: HDF5 crashes when it copies checksummed chunks from its cache.
+        """Move the pending rows to a file of their own, which joins the output at the end."""
+        if self._spool is None:
+            path = atomic.temporary_beside(self.path)
+            self._closing.callback(atomic.discard, path)
+            self._spool = OutputFile(path, "w")
+            self._closing.callback(self._spool.close)
         with self._spool.access() as spool:
-            for name in self._pending[0] if self._pending else ():
-                dataset = spool[name]
-                start, rows = len(dataset), np.concatenate([each[name] for each in self._pending])
-                dataset.resize(start + len(rows), axis=0)
-                dataset[start:] = rows
-        self._pending, self._pending_bytes = [], 0
+            self._write_pending(spool, self._empty)
+
+    def _write_pending(self, file: Any, names: Iterable[str]) -> None:
+        # No dataset stays open: HDF5 crashes when it copies checksummed chunks from its cache.
+        slices = sum(map(len, self.inputs))
+        for name in names:
+            rows = np.concatenate([each[name] for each in self._pending])
+            if self._spool and name in file:
+                dataset = file[name]
+                dataset.resize(len(dataset) + len(rows), axis=0)
+                dataset[len(dataset) - len(rows) :] = rows
+            else:
+                # Scores are noise to a compressor; keys, statuses and maps are not.
+                level = None if rows.dtype.kind == "f" else 1
+                create(file, name, rows.shape, rows.dtype, slices, data=rows, compression=level)
+        self._pending, self._pending_bytes = [self._empty], 0
+
+    def _write_added(self, output: Any) -> None:
+        # A table that is extended has its keys already.
+        names = [name for name in self._empty if name not in output]
+        if self._spool is None:
+            self._write_pending(output, names)
+            return
+        self._flush()
+        with self._spool.access() as spool:
+            for name in names:
+                output.copy(spool[name], name)
 
     def _copy_the_rest(self, inputs: list[Reader], with_exposure: bool) -> list[str]:
-        self._flush()
         used = cast("list[Hdf5Reader]", inputs)
         whole = len(used) == len(self.inputs) and all(mask.all() for mask in self._kept.values())
         verbatim = whole and self._can_copy_bytes
@@ -157,7 +177,7 @@ class Hdf5Writer(Writer):
         )
         self._closing.callback(self._output.close)
         left_out: list[str] = []
-        with self._output.access() as output, self._spool.access() as spool:
+        with self._output.access() as output:
             if self.scores_only:
                 sums, left_out = exposure.summed(used, with_exposure)
                 write_totals(output, sums, ChainMap(*(reader.totals for reader in used)))
@@ -168,9 +188,7 @@ class Hdf5Writer(Writer):
                 plan = plan or Rebuild(kept, self.rules, with_exposure and bool(used), gaps=True)
                 plan.write(output)
                 left_out, self._facts["unaligned"] = plan.left_out, plan.unaligned
-            for name in self._empty:
-                if name not in output:  # a table that is extended has its keys already
-                    output.copy(spool[name], name)
+            self._write_added(output)
         return left_out
 
     def _close(self, record: str) -> None:

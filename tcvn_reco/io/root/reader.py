@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import struct
 from collections.abc import Collection
@@ -16,6 +17,7 @@ from tcvn_reco.detectors import nova
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import names, stored_maps
 from tcvn_reco.io.chunk import Chunk
+from tcvn_reco.io.kept_open import PausingFile, may_keep
 from tcvn_reco.io.ntuple import NtupleReader
 from tcvn_reco.io.reader import pick
 from tcvn_reco.io.renaming import Branches, SeveralTrees, remembered
@@ -27,6 +29,7 @@ from tcvn_reco.values import Values
 # A file's fVersion, fEND and fSeekFree. Beyond 2 GB, positions take eight bytes.
 _HEADER, _LARGE_HEADER = struct.Struct(">4xI4xII"), struct.Struct(">4xI4xQQ")
 _LARGE_VERSIONS = 1_000_000
+_BYTES_A_BRANCH = 11_000  # in uproot's decoded tree
 _USUAL_TREES = ("slices", "recTree")
 _NEEDED = (
     f"scoring needs a flat tree with the hits ({', '.join(names.HITS)}) or with pixel maps "
@@ -39,9 +42,12 @@ _CAF_VECTORS = ("rec.mc.nu.", "rec.training.")
 
 def open_reader(path: Path, tree: str | None, branches: Branches) -> RootReader:
     _require_whole(path)
-    file = open_file(path)
+    stream = PausingFile(path)
+    file = open_file(stream)
     try:
-        return RootReader(path, file, tree, branches)
+        reader = RootReader(path, file, tree, branches)
+        reader.cache["stream"] = stream
+        return reader
     except BaseException:
         file.close()
         raise
@@ -98,6 +104,14 @@ class RootReader(NtupleReader):
     @property
     def columns(self) -> Collection[str]:
         return self._columns.keys()
+
+    def close(self) -> None:
+        stream = self._cache.get("stream") if self._process == os.getpid() else None
+        if stream and may_keep(self, _BYTES_A_BRANCH * len(self._columns)):
+            stream.pause()
+            self.tree.forget_values()
+        else:
+            super().close()
 
     def read_column(self, own_name: str, start: int, stop: int) -> Values:
         if own_name in self._columns:

@@ -12,6 +12,8 @@ import awkward as ak
 import numpy as np
 import uproot
 
+from tcvn_reco.io.kept_open import PausingFile
+from tcvn_reco.io.root.baskets import read_plain
 from tcvn_reco.values import Values
 
 TREE_CLASSES = {
@@ -22,7 +24,7 @@ TREE_CLASSES = {
 }
 
 
-def open_file(path: Path, **options: Any) -> Any:
+def open_file(path: Path | PausingFile, **options: Any) -> Any:
     # Plain reads and no caches: a memory map would make resident memory grow with the file.
     options |= {"object_cache": None, "array_cache": None, "use_threads": False}
     return uproot.open(path.open("rb"), **options)
@@ -92,9 +94,15 @@ class Tree:
         self._blocks[name] = block
         return block.cut(start, stop)
 
+    def forget_values(self) -> None:
+        """Free what `read` has kept."""
+        self._blocks = {}
+
     def _read_on(self, name: str, start: int, stop: int) -> Values:
         edges = self._edges(name)
         stop = min(edges[bisect_left(edges, stop)], self.entries)
+        if self.format == "TTree" and (values := read_plain(self.branches[name], start, stop)):
+            return values
         array = self._array(name, start, stop)
         if len(array) != stop - start:
             raise ValueError(f"{name} has {len(array)} of the entries {start} to {stop}")
