@@ -64,6 +64,12 @@ class Url:
     def __repr__(self) -> str:
         return f"Url({self._shown!r})"
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Url) and other.address == self.address
+
+    def __hash__(self) -> int:
+        return hash(self.address)
+
     def absolute(self) -> Url:
         return self
 
