@@ -70,6 +70,10 @@ class Url:
     def __hash__(self) -> int:
         return hash(self.address)
 
+    def __rtruediv__(self, directory: Path) -> Url:
+        """Like an absolute path, it does not depend on the folder."""
+        return self
+
     def absolute(self) -> Url:
         return self
 

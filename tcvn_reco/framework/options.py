@@ -15,9 +15,10 @@ from tcvn_reco.framework.file_names import refuse_clashes
 from tcvn_reco.framework.layout import HOMES, Layout
 from tcvn_reco.framework.plugins import Plugins
 from tcvn_reco.jobfiles import assign, read_job, table_at, table_in
+from tcvn_reco.urls import Url
 
 Name = str | os.PathLike[str]
-Names = Name | Sequence[Name]
+Names = Name | Url | Sequence[Name | Url]
 
 DEFAULT_OUTPUT = "RootOutput"
 
@@ -128,9 +129,8 @@ def _copied(value: Any) -> Any:
 
 
 def _listed(names: Names) -> list[str]:
-    if isinstance(names, str | os.PathLike):
-        return [os.fspath(names)]
-    return [os.fspath(name) for name in names]
+    several = [names] if isinstance(names, str | os.PathLike | Url) else names
+    return [name.address if isinstance(name, Url) else os.fspath(name) for name in several]
 
 
 def _remove_outputs(config: dict[str, Any]) -> None:

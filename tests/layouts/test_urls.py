@@ -70,6 +70,15 @@ def test_a_url_gives_what_the_file_does_and_its_secret_is_not_stored(server):
     assert "slices: 24" in tcvn(f"info {server.url}/in.root")
 
 
+def test_a_production_of_urls_resumes(server):
+    line = f"run --model demo {server.url}/in.root?authz=secret -o out/%ifn --resume"
+    assert "secret" not in tcvn(line) + str(io.read_provenance("out/in.root"))
+    written = Path("out/in.root").stat().st_mtime_ns
+    tcvn(line)
+    assert Path("out/in.root").stat().st_mtime_ns == written
+    assert len(read("out/in.root")) == 24
+
+
 def test_hdf5(server):
     files.write_trimmed("in.h5", files.sample())
     tcvn("run --model demo in.h5 -o local.h5")
