@@ -1,7 +1,7 @@
 // Memory for training's features and gradients, kept from one step to the next.
 //
 // The C library gives large arrays back to the system when they are freed. Taking them again a
-// page at a time cost a quarter of a step, and could not be shared among threads.
+// page at a time would cost a quarter of a step, and cannot be shared among threads.
 #include <sys/mman.h>
 
 #include <map>
@@ -57,7 +57,9 @@ py::array_t<float> empty(int64_t rows, int64_t columns) {
 
 void bind_memory(py::module_& module) {
   module.def("empty", empty);
-  module.def("release_memory", [] { spare.clear(); });
+  module.def(
+      "release_memory", [] { spare.clear(); },
+      "Give the system back the memory that the CPU kernels keep between steps.");
 }
 
 }  // namespace tcvn::python

@@ -33,11 +33,18 @@ class DenseLayer(nn.Sequential):
 
 
 class DenseBlock(nn.Module):
-    """Each layer appends `growth` channels.
+    """DenseNet's block: each layer sees all earlier channels, and appends its own.
 
     On our kernels the block is one autograd node, which copies nothing to concatenate, measures
     each channel's statistics once and stores no activation that is cheap to recompute. The
     layers' own hooks then do not run; they do under `use_portable()`.
+
+    Args:
+        in_channels: The input's channels. The output has `out_channels`.
+        layers: The number of layers.
+        growth: The channels that each appends.
+        bottleneck: The channels of a 1×1 convolution before each window, or None for none.
+        kernel_size: Each window's size.
     """
 
     def __init__(

@@ -35,8 +35,6 @@ def prepared(features: Tensor, weight: Tensor, channels: int) -> Tensor:
 
 
 class _Convolution(nn.Module):
-    """The weight has the shape (rows, columns, in_channels, out_channels)."""
-
     def __init__(
         self,
         in_channels: int,
@@ -69,7 +67,16 @@ class _Convolution(nn.Module):
 class Conv2d(_Convolution):
     """Submanifold convolution: without a stride, the outputs are the input's sites.
 
-    With one, they are the distinct `coordinate // stride`.
+    With one, they are the distinct `coordinate // stride`. The weight has the shape (rows,
+    columns, in_channels, out_channels); `weight.permute(3, 2, 0, 1)` is torch's layout.
+
+    Args:
+        in_channels: The input's channels.
+        out_channels: The output's channels.
+        kernel_size: An integer, or (rows, columns). It is odd along an axis without a stride.
+        stride: An integer, or (rows, columns).
+        dilation: An integer, or (rows, columns). It is 1 along an axis with a stride.
+        bias: Whether to add a learned vector.
     """
 
     def forward(self, x: SparseTensor) -> SparseTensor:
@@ -80,7 +87,10 @@ class Conv2d(_Convolution):
 
 
 class ConvTranspose2d(_Convolution):
-    """Goes back to the sites that a layer with the same stride started from, as in a U-Net."""
+    """Goes back to the sites that a layer with the same stride started from, as in a U-Net.
+
+    It takes the arguments of `Conv2d`. Call it as `layer(x, finer.sites)`.
+    """
 
     def forward(self, x: SparseTensor, sites: Sites) -> SparseTensor:
         features = prepared(x.features, self.weight, self.in_channels)
@@ -110,19 +120,31 @@ class _Pool(nn.Module):
 
 
 class AvgPool2d(_Pool):
-    """The mean over the window's active sites."""
+    """The mean over the window's active sites.
+
+    Args:
+        kernel_size: An integer, or (rows, columns).
+        stride: At most the kernel size, which is the default.
+    """
 
     reduction = "mean"
 
 
 class MaxPool2d(_Pool):
-    """The maximum over the window's active sites. Ties share the gradient."""
+    """The maximum over the window's active sites. Ties share the gradient.
+
+    It takes the arguments of `AvgPool2d`.
+    """
 
     reduction = "max"
 
 
 class GlobalPool(nn.Module):
-    """Row `i` is image `i`'s "mean", "sum" or "max", or several side by side; 0 if it is blank."""
+    """Reduces each image to a row of a plain (batch, channels × reductions) matrix; 0 if blank.
+
+    Args:
+        reductions: "mean" (the default), "sum" or "max". Several go side by side.
+    """
 
     def __init__(self, *reductions: str) -> None:
         super().__init__()
@@ -140,7 +162,15 @@ class GlobalPool(nn.Module):
 
 
 class BatchNormPReLU(Normalisation):
-    """`BatchNorm1d` over active sites, or over a matrix's rows, then `PReLU` per channel."""
+    """`BatchNorm1d` over active sites, or over a matrix's rows, then `PReLU` per channel.
+
+    With fewer than two rows it uses the running statistics, even in training.
+
+    Args:
+        channels: The input's channels.
+        eps: Added to the variance.
+        momentum: A batch's share in the running statistics.
+    """
 
     def forward(self, x: Rows) -> Rows:
         if isinstance(x, SparseTensor):
@@ -160,7 +190,7 @@ class Residual(nn.Sequential):
 
 
 class Pointwise(nn.Sequential):
-    """Applies ordinary modules, such as `ReLU`, `LayerNorm` or `Dropout`, to each site."""
+    """Applies ordinary modules, such as `LayerNorm` or `Linear`, to each site."""
 
     def forward(self, x: SparseTensor) -> SparseTensor:
         return x.with_features(super().forward(x.features))
