@@ -50,10 +50,10 @@ def batches(model: TransformerCVN, slices: SliceBatch, size: int = 256) -> Work:
         embed = freeze(trace(_Embed(model), MapTensors.of(slices.take(slice(SLICES_AT_ONCE)))))
 
     @torch.inference_mode()
-    def score(parts: list[MapTensors]) -> tuple[Tensor, Tensor]:
+    def score(parts: list[MapTensors]) -> dict[str, Tensor]:
         tokens = map(torch.cat, zip(*(embed(*part) for part in parts), strict=True))
         with use_portable():
-            return model.classify(*tokens, torch.cat([part.prong_counts for part in parts]))[:2]
+            return model.classify(*tokens, torch.cat([part.prong_counts for part in parts])).logits
 
     parted = (split(batch, SLICES_AT_ONCE) for batch in split(slices, size))
     return score, [[*map(MapTensors.of, parts)] for parts in parted]
@@ -71,12 +71,12 @@ def training(model: TransformerCVN, slices: SliceBatch, size: int = 64) -> Work:
 
 
 def training_step(model: nn.Module, call=None):
-    """The step that every contestant takes. `call` gives the two logits, if `model` does not."""
+    """The step that every contestant takes. `call` stands in for `model.forward`."""
     optimiser = torch.optim.AdamW(model.train().parameters(), 1e-4, fused=True)
 
     def step(batch) -> None:
         optimiser.zero_grad()
-        logits = (call or model)(batch)[:2]
+        logits = (call or model)(batch).logits.values()
         sum(F.cross_entropy(y, torch.arange(len(y)) % y.size(1)) for y in logits).backward()
         optimiser.step()
 

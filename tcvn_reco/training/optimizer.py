@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -31,9 +32,16 @@ def rate_factor(schedule: Schedule, step: int, steps: int) -> float:
 
 
 def make_optimizer(
-    network: TransformerCVN, settings: Optimizer, bfloat16: bool = False
+    network: TransformerCVN, settings: Optimizer, bfloat16: bool = False, processes: int = 1
 ) -> torch.optim.Optimizer:
-    """`bfloat16` is for Muon's matrix products, whose result is approximate anyway."""
+    """The job's optimizer, with three groups: hidden matrices, the heads' last ones, and vectors.
+
+    Args:
+        network: Whose parameters it moves.
+        settings: The job's `optimizer` table.
+        bfloat16: For Muon's matrix products, whose result is approximate anyway.
+        processes: Those of `torch.distributed` that step together, with equal gradients.
+    """
     heads = [
         [*head.parameters()][-2]  # the last matrix
         for name, head in network.named_children()
@@ -45,7 +53,7 @@ def make_optimizer(
         {"params": heads},
         {"params": [each for each in others if each.dim() == 1], "weight_decay": 0.0},
     ]
-    kind = Muon if settings.type == "Muon" else torch.optim.AdamW
+    kind = partial(Muon, processes=processes) if settings.type == "Muon" else torch.optim.AdamW
     return kind(groups, lr=settings.learningRate, weight_decay=settings.weightDecay, fused=True)
 
 
@@ -55,8 +63,9 @@ class Muon(torch.optim.AdamW):
     `torch.optim.Muon` takes no convolution kernels, and would need a second optimizer beside it.
     """
 
-    def __init__(self, groups: list[dict[str, Any]], **settings: Any) -> None:
+    def __init__(self, groups: list[dict[str, Any]], processes: int = 1, **settings: Any) -> None:
         super().__init__(groups, **settings)
+        self._processes = processes
         # Fused AdamW would take scaled float16 gradients; the first group cannot.
         self._step_supports_amp_scaling = False
 
@@ -79,7 +88,10 @@ class Muon(torch.optim.AdamW):
         momenta = [self.state[weight]["momentum"] for weight in weights]
         torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
         torch._foreach_lerp_(gradients, momenta, _MOMENTUM)
-        directions = orthogonalise([ahead.flatten(0, -2) for ahead in gradients], bfloat16)
+        matrices = [ahead.flatten(0, -2) for ahead in gradients]
+        # A GPU's time goes in launches, which sharing would not save.
+        shared = 1 < self._processes <= len(matrices) and matrices[0].is_cpu
+        directions = (_orthogonalise_together if shared else orthogonalise)(matrices, bfloat16)
         torch._foreach_mul_(directions, [_ADAM_RMS * max(d.shape) ** 0.5 for d in directions])
         torch._foreach_mul_(weights, 1 - rate * decay)
         steps = [d.reshape(weight.shape) for d, weight in zip(directions, weights, strict=True)]
@@ -109,6 +121,22 @@ def orthogonalise(matrices: Sequence[Tensor], bfloat16: bool = False) -> list[Te
             for index, result in zip(indices, results, strict=True):
                 tall[index] = result
     return [each.T if turn else each for each, turn in zip(tall, wide, strict=True)]
+
+
+def _orthogonalise_together(matrices: Sequence[Tensor], bfloat16: bool = False) -> list[Tensor]:
+    """Each process takes a share of the matrices, and sends its results to the others."""
+    rank, processes = torch.distributed.get_rank(), torch.distributed.get_world_size()
+    by_cost = sorted(matrices, key=lambda matrix: -matrix.numel() * min(matrix.shape))
+    shares = [by_cost[owner::processes] for owner in range(processes)]
+    sizes = [[matrix.numel() for matrix in share] for share in shares]
+    flat = [matrices[0].new_empty(sum(each)) for each in sizes]
+    torch.cat([each.flatten() for each in orthogonalise(shares[rank], bfloat16)], out=flat[rank])
+    sending = [torch.distributed.broadcast(flat[i], i, async_op=True) for i in range(processes)]
+    results = {}
+    for owner, work in enumerate(sending):
+        work.wait()
+        results.update(zip(shares[owner], flat[owner].split(sizes[owner]), strict=True))
+    return [results[matrix].view_as(matrix) for matrix in matrices]
 
 
 def _newton_schulz(stack: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ def slice_by_slice(qkv, heads, padding):
 def test_values_weights_and_the_gradients_of_both(isa, counts, heads, width):
     torch.manual_seed(0)
     padding = Padding.of(torch.tensor(counts))
-    qkv = torch.randn(len(padding.slots), 3 * heads * width, requires_grad=True)
+    qkv = torch.randn(len(counts) + sum(counts), 3 * heads * width, requires_grad=True)
     (precise,) = as_reference(qkv)
     with instruction_set(isa):
         ours, expected = (
