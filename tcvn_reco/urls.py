@@ -154,6 +154,7 @@ class _Stream(io.RawIOBase):
     def close(self) -> None:
         with suppress(Exception):  # nothing was written, so nothing can be lost
             self._file.close()
+        self._file.closed = True  # or fsspec tries again when it is collected, with a traceback
         super().close()
 
 

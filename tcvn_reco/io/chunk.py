@@ -46,7 +46,7 @@ class StoredScores:
 
 
 class Chunk:
-    """Entries `start` to `stop` of a reader.
+    """The slices `start` to `stop` of a reader.
 
     A column goes by our name, by the file's own, or by an expression over those.
     """
@@ -92,6 +92,8 @@ class Chunk:
 
     @cached_property
     def keys(self) -> Keys:
+        """The run, subrun, event and slice number of each slice."""
+
         def key(name: str) -> NDArray[np.int64]:
             if name in self:
                 return self.numbers(name, None).astype(np.int64)
@@ -102,7 +104,7 @@ class Chunk:
 
     @cached_property
     def prong_counts(self) -> NDArray[np.int64]:
-        """A slice beyond the limit is refused only by `maps`, so that a job can skip it."""
+        """Each slice's number of prongs. Only `maps` refuses too many, so a job can skip them."""
         counts = self._stated_prongs
         if self.reader.lists_prongs:
             return counts
@@ -111,7 +113,7 @@ class Chunk:
 
     @cached_property
     def prong_energies(self) -> NDArray[np.floating] | None:
-        """In GeV, flat; None if the file has none."""
+        """The energies of all prongs, in GeV; None if the file has none."""
         energies = self.per_prong("prong_energy")
         if energies is not None and not np.isfinite(energies).all():
             prong = np.flatnonzero(~np.isfinite(energies))[0]
@@ -180,6 +182,7 @@ class Chunk:
         )
 
     def list_lengths(self, name: str) -> NDArray[np.int64]:
+        """The length of each slice's list, in a column that must hold lists."""
         counts = self.values(name).counts
         if counts is None:
             own = self.reader.aliases.get(name, name)
@@ -224,6 +227,7 @@ class Chunk:
         return values.data
 
     def limited(self, counts: NDArray[np.int64], limit: int, what: str) -> NDArray[np.int64]:
+        """`counts`, if no slice has more than `limit` of `what`."""
         outside = np.flatnonzero((counts < 0) | (counts > limit))
         if len(outside):
             raise self._error(outside[0], f"{counts[outside[0]]} {what}; the limit is {limit:,}")

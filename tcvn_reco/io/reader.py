@@ -39,8 +39,9 @@ class Reader(ABC):
     """
 
     format: str
-    """`TTree`, `RNTuple`, `h5caf`, `trimmed HDF5` or `sparse HDF5`."""
+    """`TTree`, `RNTuple`, `h5caf`, `trimmed HDF5` and so on."""
     entries: int
+    """The number of slices."""
     aliases: dict[str, str]
     """Our names, and those of added columns, with the file's own name for each."""
     provenance: dict[str, Any] | None
@@ -50,7 +51,9 @@ class Reader(ABC):
     checks_fit = True
     """False if the user accepts input that does not fit the model."""
     exposure_rule = ExposureRule()
+    """Tells which of the file's numbers are exposure."""
     has_hits = False
+    """Whether maps can be made, by the rule of some detector."""
     has_prong_maps = False
     """Whether prongs' maps are stored or can be made."""
     lists_prongs = True
@@ -98,6 +101,7 @@ class Reader(ABC):
 
     @property
     def has_truth(self) -> bool:
+        """Whether the slices' true classes can be told."""
         coded = "true_interaction" in self or "true_event_target" in self
         return coded or ("true_pdg" in self and "true_iscc" in self)
 
@@ -119,8 +123,7 @@ class Reader(ABC):
     def declared_outputs(self, label: str) -> tuple[OutputSpec, ...]:
         """The outputs, with their class lists, of the model that wrote a label's scores."""
         if label not in self._outputs:
-            known = ", ".join(self.score_labels) or "none"
-            raise ReadError(f"{self.path}: no scores are labelled {label}; its labels: {known}")
+            raise self._no_label(label)
         return self._outputs[label]
 
     def score_fields(self, label: str) -> tuple[list[str], list[str]]:
@@ -128,8 +131,7 @@ class Reader(ABC):
         prefix = f"{label}_"
         fields = [name.removeprefix(prefix) for name in self.aliases if name.startswith(prefix)]
         if not fields:
-            known = ", ".join(self.score_labels) or "none"
-            raise ReadError(f"{self.path}: no scores are labelled {label}; its labels: {known}")
+            raise self._no_label(label)
         return (
             [field for field in fields if not field.startswith("prong_")],
             [field.removeprefix("prong_") for field in fields if field.startswith("prong_")],
@@ -157,7 +159,7 @@ class Reader(ABC):
             self.expression(text)
 
     def require_columns(self, needed: Collection[str]) -> None:
-        """Stop, with a description to start from, unless the file has all of these our columns."""
+        """Stop, with a description to start from, unless the file has each of our `needed`."""
         if (len(self) or self.columns) and (cause := self.lack_of(needed)):
             raise ReadError(f"{self.path}: {cause}")
 
@@ -188,13 +190,14 @@ class Reader(ABC):
         return self._expressions[text]
 
     def own_name(self, name: str) -> str:
+        """The file's name for a column that is given by our name or by that one."""
         if name not in self:
             hint = self._nearest(name)
             raise ReadError(f"{self.path}: it has no column {name}{hint}")
         return self.aliases.get(name, name)
 
     def read(self, start: int = 0, stop: int | None = None) -> Chunk:
-        """Entries from `start` up to `stop`, cut off at the end of the file."""
+        """The slices from `start` up to `stop`, cut off at the end of the file."""
         start, stop, _ = slice(start, stop).indices(len(self))
         return Chunk(self, start, max(start, stop))
 
@@ -303,6 +306,10 @@ class Reader(ABC):
         self.aliases, self._formulas = naming.aliases, naming.formulas
         self._hidden = {ours for ours, text in naming.branches.items() if text is None}
         self.description |= {"branches": naming.branches} if naming.branches else {}
+
+    def _no_label(self, label: str) -> ReadError:
+        known = ", ".join(self.score_labels) or "none"
+        return ReadError(f"{self.path}: no scores are labelled {label}; its labels: {known}")
 
     def _nearest(self, name: str) -> str:
         close = get_close_matches(name, [*self.aliases, *self.columns], n=1)
