@@ -6,4 +6,4 @@ Import the module for the study you want: `evaluation`, `display`, `attention`, 
 
 from tcvn_reco.errors import require_extra
 
-require_extra("train", "jinja2", "matplotlib", "mplhep", "scipy", "sklearn")
+require_extra("train", "hist", "jinja2", "matplotlib", "mplhep", "scipy")

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch_geometric.utils import segment
 
-from tcvn_reco.analysis.network import Network, frozen
+from tcvn_reco.analysis.brief import Brief
+from tcvn_reco.analysis.network import Network, Tokens, frozen
 from tcvn_reco.analysis.statistics import Floats, Tally
+from tcvn_reco.errors import InputError
 from tcvn_reco.maps import SliceBatch
 
 SLICE = "slice"
@@ -20,8 +20,8 @@ SLICE = "slice"
 _SMALLEST = np.finfo(np.float32).tiny  # a weight that underflowed to 0 still needs a logarithm
 
 
-@dataclass(frozen=True, eq=False)
-class Attention:
+@dataclass(frozen=True, eq=False, repr=False)
+class Attention(Brief):
     """Rows attend to columns. Token 0 is the slice, and its prongs follow; padding is 0."""
 
     heads: NDArray[np.float32]
@@ -60,17 +60,27 @@ class Attention:
         return self.total[:, 0, 1:][self.filled[:, 1:]]
 
 
-def attention(model: Network, batch: SliceBatch) -> Attention:
+def attention(model: Network, batch: SliceBatch, embedded: Tokens | None = None) -> Attention:
+    """Every head's attention weights.
+
+    Args:
+        model: A model file, `"demo"` or a `TransformerCVN`.
+        batch: The slices' and prongs' maps.
+        embedded: The batch's tokens, if they are at hand.
+    """
     network = frozen(model)
+    if network.config.prong_choice.alone:
+        raise InputError("this model sees each prong alone, so no token attends to another")
+    output = (embedded or Tokens.of(network, batch)).classify(network)
     tokens = 1 + batch.prong_counts.max(initial=0)
     shape = len(batch), network.config.encoder_layers, network.config.heads, tokens, tokens
     result = Attention(np.zeros(shape, np.float32), batch.prong_counts)
-    for layer, weights in enumerate(network(batch).attention):
+    for layer, weights in enumerate(output.attention):
         result.heads[:, layer] = weights.numpy() * result.filled[:, None, :, None]
     return result
 
 
-class AttentionByClass:
+class AttentionByClass(Brief):
     """Means of the logarithm of total attention, over the slices that hold both classes.
 
     Each table has two values a cell: log(attention), and log(attention / even share), where the
@@ -128,5 +138,6 @@ def _by_group(
     if not len(order):
         return ranked, values
     starts = np.flatnonzero(np.diff(ranked, prepend=-1).any(0))
-    edges = torch.from_numpy(np.append(starts, len(order)))
-    return ranked[:, starts], segment(torch.from_numpy(values[order]), edges, reduction).numpy()
+    sums = np.add.reduceat(values[order], starts)
+    sizes = np.diff(starts, append=len(order))[:, None]
+    return ranked[:, starts], sums / sizes if reduction == "mean" else sums

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from tcvn_reco.analysis.attention import Attention, AttentionByClass
 from tcvn_reco.analysis.leave_one_out import LeaveOneOut, LeaveOneOutByClass
 from tcvn_reco.analysis.statistics import Tally
-from tcvn_reco.analysis.style import DIVERGING, SEQUENTIAL, class_label, styled, subplots
+from tcvn_reco.analysis.style import DIVERGING, SEQUENTIAL, class_label, styled
+from tcvn_reco.analysis.style.layout import Margins, label_outer, panels, text_width
 from tcvn_reco.analysis.style.matrix import centred_on_zero, draw_matrix
 
 _LAYERS_IN_A_ROW = 4
@@ -29,23 +30,26 @@ def draw_attention_by_class(
         (study.event_per_prong, study.pairs_per_prong) if per_prong else (study.event, study.pairs)
     )
     tokens = np.flatnonzero(pairs.count.any(0) | (np.arange(len(study.token_classes)) == 0))
-    heights = len(study.event_classes) + 1, len(tokens) + 1
-    size = (14.5, 1.6 + 0.46 * sum(heights))
-    figure, grid = subplots(2, 2, size=size, height_ratios=heights)
+    how = "for each prong" if per_prong else "summed over a slice's prongs of a class"
+    heights = [0.44 * count for count in (len(study.event_classes), len(tokens))]
+    left = _room_for(study.event_classes + study.token_classes)
+    margins = Margins(left=left, right=0.3, between_columns=0.3, between_rows=0.25)
+    size = max(4.2, 0.6 * len(tokens)), heights
+    figure, grid = panels(2, 2, size, f"Total attention, {how}", margins)
     tables = (
         (event, study.event_classes, np.arange(len(study.event_classes)), f"{by[0]} event class"),
         (pairs, study.token_classes, tokens, f"Attending: {by[1].lower()} class"),
     )
     for row, (tally, names, rows, label) in zip(grid, tables, strict=True):
         for value, axes in enumerate(row):
-            unit = "Mean ln(attention / even share)" if value else "Mean ln(attention)"
             _draw_tally(
-                axes, tally, value, (rows, names), (tokens, study.token_classes), unit, bool(value)
+                axes, tally, value, (rows, names), (tokens, study.token_classes), bool(value)
             )
             axes.set_xlabel(f"Attended to: {by[1].lower()} class")
         row[0].set_ylabel(label)
-    how = "for each prong" if per_prong else "summed over a slice's prongs of a class"
-    figure.suptitle(f"Total attention, {how}")
+    grid[0, 0].set_title("Mean ln(attention)")
+    grid[0, 1].set_title("Mean ln(attention / even share)")
+    label_outer(grid)
     return figure
 
 
@@ -55,12 +59,15 @@ def draw_leave_one_out_by_class(
 ) -> Figure:
     rows = np.arange(len(study.event_classes)), study.event_classes
     columns = np.flatnonzero(study.changes.count.any(0)), study.prong_classes
-    figure, grid = subplots(1, 2, size=(13, 1.6 + 0.55 * len(study.event_classes)))
+    size = max(4.2, 0.6 * len(columns[0])), 0.5 * len(study.event_classes)
+    title = "The mean change in the score of the slice's class, without one prong"
+    margins = Margins(left=_room_for(study.event_classes), between_columns=0.3)
+    figure, grid = panels(1, 2, size, title, margins)
     for value, axes in enumerate(grid[0]):
-        _draw_tally(axes, study.changes, value, rows, columns, "Mean change of score", True, ".3f")
+        _draw_tally(axes, study.changes, value, rows, columns, True, ".3f")
         axes.set(title=_OMISSIONS[value], xlabel=f"Prong left out: {by[1].lower()} class")
     grid[0, 0].set_ylabel(f"{by[0]} event class")
-    figure.suptitle("The score of the slice's class, without one prong")
+    label_outer(grid)
     return figure
 
 
@@ -73,16 +80,14 @@ def draw_attention(found: Attention, index: int = 0, prongs: Sequence[str] | Non
     matrices["Product"] = found.total[index]
     columns = min(len(matrices), _LAYERS_IN_A_ROW)
     rows = -(-len(matrices) // columns)
-    figure, grid = subplots(rows, columns, size=(1.2 + 3.2 * columns, 0.3 + 3 * rows))
+    margins = Margins(top=0.4, between_columns=0.85, between_rows=0.95)
+    figure, grid = panels(rows, columns, (2.6, 2.3), margins=margins)
     for axes, (title, matrix) in zip(grid.flat, matrices.items(), strict=False):
         shown, size = matrix[: count + 1, : count + 1], min(10, 48 / (count + 1))
-        image = draw_matrix(
-            axes, shown, labels, labels, cmap=SEQUENTIAL, norm=Normalize(0, 1), size=size
-        )
+        draw_matrix(axes, shown, labels, labels, cmap=SEQUENTIAL, norm=Normalize(0, 1), size=size)
         axes.set(title=title, xlabel="Attended to", ylabel="Attending")
     for axes in grid.flat[len(matrices) :]:
         axes.remove()
-    figure.colorbar(image, ax=figure.axes, label="Attention")
     return figure
 
 
@@ -96,13 +101,16 @@ def draw_leave_one_out(
     scores = zip(classes, found.scores[index], strict=True)
     columns = [f"{class_label(name)}\n{score:.3f}" for name, score in scores]
     changes = np.stack([found.withheld, found.erased])[:, first : first + count]
-    figure, grid = subplots(1, 2, size=(10.8, max(2.8, 1.5 + 0.42 * count)))
+    size = (
+        max(4.2, len(classes) * (0.3 + text_width(map(class_label, classes)))),
+        0.42 * max(count, 3),
+    )
+    figure, grid = panels(1, 2, size, "Change of score", Margins(bottom=0.8, between_columns=0.5))
     for axes, values, title in zip(grid[0], changes, _OMISSIONS, strict=True):
         scale = centred_on_zero(changes)
-        image = draw_matrix(axes, values, labels, columns, cmap=DIVERGING, norm=scale, form="+.3f")
+        draw_matrix(axes, values, labels, columns, cmap=DIVERGING, norm=scale, form="+.3f")
         axes.set(title=title, xlabel="Event class, and its score with every prong")
     grid[0, 0].set_ylabel("Prong left out")
-    figure.colorbar(image, ax=grid[0, 1], label="Change of score")
     return figure
 
 
@@ -112,7 +120,6 @@ def _draw_tally(
     value: int,
     rows: tuple[NDArray[np.int64], Sequence[str]],
     columns: tuple[NDArray[np.int64], Sequence[str]],
-    unit: str,
     signed: bool,
     form: str = ".2f",
 ) -> None:
@@ -123,18 +130,9 @@ def _draw_tally(
     known = means[np.isfinite(means)]
     plain = Normalize(known.min(), known.max()) if len(known) else Normalize(-1, 0)
     cmap, norm = (DIVERGING, centred_on_zero(means)) if signed else (SEQUENTIAL, plain)
-    labels = ([class_label(names[at]) for at in shown] for shown, names in (rows, columns))
-    image = draw_matrix(
-        axes,
-        means,
-        next(labels),
-        next(labels),
-        cmap=cmap,
-        norm=norm,
-        form=form,
-        counts=counts,
-        size=8.5,
-    )
-    axes.figure.colorbar(image, ax=axes, pad=0.02, aspect=3 * len(rows[0])).set_label(
-        unit, size=9.5
-    )
+    down, across = ([class_label(names[at]) for at in shown] for shown, names in (rows, columns))
+    draw_matrix(axes, means, down, across, cmap=cmap, norm=norm, form=form, counts=counts, size=8.5)
+
+
+def _room_for(classes: Sequence[str]) -> float:
+    return 0.55 + text_width(map(class_label, classes))

@@ -5,27 +5,45 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.classes import Classes
+from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG, NO_CLASS, Classes, Labels
+from tcvn_reco.detectors.nova import NovaRule
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import NO_CLASS, Chunk, Labels, Reader, open_reader
-from tcvn_reco.labels import event_labels, prong_labels
+from tcvn_reco.io import Chunk, Reader, ReadError
+from tcvn_reco.io.description import Description
+from tcvn_reco.labels import truth_of
 from tcvn_reco.modelfile import DEMO
+from tcvn_reco.scoring.declaration import Declaration, OutputSpec
+from tcvn_reco.scoring.fit import check_fit
+from tcvn_reco.scoring.inputs import usual_input
 from tcvn_reco.selection import NOT_FILLED
 
-File = str | os.PathLike[str]
+_STANDARD = "standard"
+
+File = str | os.PathLike[str] | Reader
 Progress = Callable[[int], object]
 """Called with the number of slices that have just been finished."""
 
 
 class Inputs:
-    """The first `limit` slices of some files.
+    """The event files of a study, and how to read them.
 
-    `tree` and `branches` are as for `open_reader`. `event_truth` and `prong_truth` name columns of
-    positions in a model's fine classes, to use in place of the files' truth.
+    Args:
+        files: Paths, URLs or open readers.
+        limit: Read only this many slices, counted through all the files.
+        description: How the files are laid out.
+        tree: Short for the description's `tree`.
+        branches: Short for the description's `branches`.
+        event_truth: An expression that gives positions in the fine event classes, in place of the
+            truth that the model was trained on. `"standard"` stands for the files' standard truth.
+        prong_truth: The same for prongs.
     """
 
     def __init__(
@@ -33,6 +51,7 @@ class Inputs:
         files: File | Iterable[File],
         limit: int | None = None,
         *,
+        description: Description | None = None,
         tree: str | None = None,
         branches: Mapping[str, str] | None = None,
         event_truth: str | None = None,
@@ -40,31 +59,41 @@ class Inputs:
     ) -> None:
         if limit is not None and limit < 1:
             raise InputError(f"the number of slices must be at least 1, got {limit}")
-        self.event_truth, self.prong_truth = event_truth, prong_truth
+        given = {"tree": tree, "branches": branches and dict(branches)}
+        layout = (description or Description()).model_copy(
+            update={name: value for name, value in given.items() if value}
+        )
+        self._truth = {"event": event_truth, "prong": prong_truth}
         self.counts: dict[Reader, int] = {}
-        """How many slices are read from each file; files that give none are left out."""
+        """How many slices are read from each file that gives any."""
+        self.empty: list[Reader] = []
+        """The files without slices. A skim that nothing passed still has its exposure."""
         seen, remaining = set(), limit
-        for file in [files] if isinstance(files, str | os.PathLike) else files:
-            with open_reader(file, tree=tree, branches=branches) as reader:
-                status = reader.path.stat()
-                for column in filter(None, (event_truth, prong_truth)):
-                    reader.own_name(column)
-            if (identity := (status.st_dev, status.st_ino)) in seen:
-                raise InputError(f"{file} is given twice; its slices would count double")
+        for file in [files] if isinstance(files, str | os.PathLike | Reader) else files:
+            with file if isinstance(file, Reader) else layout.open(file) as reader:
+                count = len(reader) if remaining is None else min(len(reader), remaining)
+            identity = file if isinstance(file, Reader) else os.path.realpath(file)
+            if identity in seen:
+                raise InputError(f"{reader.path} is given twice; its slices would count double")
             seen.add(identity)
-            count = len(reader) if remaining is None else min(len(reader), remaining)
-            remaining = None if remaining is None else remaining - count
             if count:
                 self.counts[reader] = count
+            elif remaining != 0:
+                self.empty.append(reader)
+            remaining = None if remaining is None else remaining - count
         if not self.counts:
-            raise InputError(f"{file if len(seen) == 1 else 'the input'} holds no slices")
+            raise InputError(f"{reader.path if len(seen) == 1 else 'the input'} holds no slices")
+        self.require(text for text in self._truth.values() if text and text != _STANDARD)
 
     @classmethod
-    def of(cls, inputs: Inputs | File | Iterable[File]) -> Inputs:
+    def of(cls, inputs: Files) -> Inputs:
         return inputs if isinstance(inputs, Inputs) else cls(inputs)
 
     def __len__(self) -> int:
         return sum(self.counts.values())
+
+    def __repr__(self) -> str:
+        return f"Inputs({len(self):,} slices of {len(self.counts):,} files)"
 
     @property
     def readers(self) -> list[Reader]:
@@ -75,17 +104,56 @@ class Inputs:
             with reader:
                 yield from reader.chunks(size, 0, count)
 
-    def event_labels(self, chunk: Chunk, classes: Classes) -> Labels:
-        return event_labels(chunk, classes, self.event_truth)
+    def require(self, expressions: Iterable[str]) -> None:
+        """Stop with the cause unless every file can evaluate these."""
+        texts = list(expressions)
+        for reader in self.in_turn() if texts else ():
+            for text in texts:
+                reader.require(text)
 
-    def prong_labels(self, chunk: Chunk, classes: Classes) -> Labels:
-        return prong_labels(chunk, classes, self.prong_truth)
+    def check_fit(self, model: Declaration) -> None:
+        """Stop with the cause unless every file holds what the model takes."""
+        for reader in self.in_turn():
+            check_fit(reader, model)
+
+    def in_turn(self) -> Iterator[Reader]:
+        """Each file, closed again after its turn. An only one keeps its cache for `chunks`."""
+        for reader in self.counts:
+            with reader if len(self.counts) > 1 else nullcontext():
+                yield reader
+
+    def with_truth(self, spec: OutputSpec) -> OutputSpec:
+        """The output, with the truth that was given here in place of its own."""
+        if not (text := self._truth.get(spec.name)):
+            return spec
+        return replace(spec, truth=None if text == _STANDARD else text, where=None)
+
+    def truth(self, chunk: Chunk, spec: OutputSpec) -> Any:
+        """An output's true `Labels` or numbers. All are unknown if the file lacks their columns."""
+        spec = self.with_truth(spec)
+        if not lacks_truth(chunk.reader, spec):
+            return truth_of(chunk, spec)
+        count = int(chunk.prong_counts.sum()) if spec.per_prong else len(chunk)
+        return Labels.unknown(count) if spec.classes else np.full(count, np.nan)
 
     def describe(self) -> list[dict[str, object]]:
         return [
             {"path": str(reader.path), "format": reader.format, "slices": count}
             for reader, count in self.counts.items()
         ]
+
+
+Files = Inputs | File | Iterable[File]
+
+
+def lacks_truth(reader: Reader, spec: OutputSpec) -> bool:
+    """Whether the file cannot evaluate the expressions that the output was trained on."""
+    try:
+        for text in filter(None, (spec.truth, spec.where)):
+            reader.require(text)
+    except ReadError:
+        return True
+    return False
 
 
 def measured(values: NDArray | None, count: int) -> NDArray[np.float64]:
@@ -96,6 +164,38 @@ def measured(values: NDArray | None, count: int) -> NDArray[np.float64]:
     return np.where(np.isfinite(numbers) & (numbers != NOT_FILLED), numbers, np.nan)
 
 
+def plain_declaration(reader: Reader) -> Declaration:
+    """A file's usual input and classes, for when there is no model to say."""
+    takes = usual_input(reader)
+    if takes.map_shape[0] == NovaRule.views:
+        return takes
+    classes = zip(takes.outputs, (DUNE_EVENT, DUNE_PRONG), strict=True)
+    return replace(takes, outputs=tuple(replace(spec, classes=own) for spec, own in classes))
+
+
+def has_gev(reader: Reader) -> bool:
+    """Whether `visible_energies` has a known unit, as it has for NOvA's hits and maps."""
+    return isinstance(usual_input(reader).map_rule, NovaRule)
+
+
+def visible_energies(chunk: Chunk, per: str) -> NDArray | None:
+    """The calorimetric sum of each `slice` or `prong`: as stored, or of its hits, or of its map."""
+    reader, rule = chunk.reader, usual_input(chunk.reader).map_rule
+    if per == "prong" and "prong_energy" in reader:
+        return chunk.per_prong("prong_energy")
+    if per == "slice" and rule and (amount := rule.hit_columns[-1]) in reader:
+        return _sums(chunk.flat(amount), chunk.list_lengths(amount))
+    if reader.obstacle:  # it holds only scores
+        return None
+    maps = chunk.maps().prongs if per == "prong" else chunk.maps().slices
+    return _sums(maps.values, maps.sizes) * getattr(rule, "energy_per_count", 1)
+
+
+def _sums(values: NDArray, counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    return np.bincount(np.repeat(np.arange(len(counts)), counts), values, len(counts))
+
+
+@cache
 def is_demo(sha256: str) -> bool:
     """Whether a model is the shipped one, under whatever name."""
     return sha256 == hashlib.sha256(DEMO.read_bytes()).hexdigest()

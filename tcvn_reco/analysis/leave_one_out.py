@@ -8,14 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tcvn_reco.analysis.brief import Brief
 from tcvn_reco.analysis.csr import from_csr, to_csr
-from tcvn_reco.analysis.network import Network, Tokens, coarse_scores, frozen, map_tensors
+from tcvn_reco.analysis.network import Network, Tokens, frozen, map_tensors
 from tcvn_reco.analysis.statistics import Tally
-from tcvn_reco.maps import SliceBatch, offsets_of
+from tcvn_reco.maps import SliceBatch
+from tcvn_reco.values import offsets_of
 
 
-@dataclass(frozen=True, eq=False)
-class LeaveOneOut:
+@dataclass(frozen=True, eq=False, repr=False)
+class LeaveOneOut(Brief):
     """Changes are (prongs, coarse event classes): the score without the prong, less that with."""
 
     scores: NDArray[np.float32]
@@ -27,13 +29,14 @@ class LeaveOneOut:
     prong_counts: NDArray[np.int64]
 
 
-def leave_one_out(model: Network, batch: SliceBatch) -> LeaveOneOut:
+def leave_one_out(model: Network, batch: SliceBatch, embedded: Tokens | None = None) -> LeaveOneOut:
+    """Score each slice again without each of its prongs. The arguments are those of `attention`."""
     network = frozen(model)
 
     def scores(tokens: Tokens) -> NDArray[np.float32]:
-        return coarse_scores(network.event_head, tokens.classify(network).event_logits).numpy()
+        return tokens.scores(network, "event").numpy()
 
-    tokens, owners = Tokens.of(network, batch), batch.prong_owners
+    tokens, owners = embedded or Tokens.of(network, batch), batch.prong_owners
     copies, left_out = tokens.around(np.arange(len(owners)))
     withheld = Tokens(copies.slices, copies.prongs[~left_out], copies.prong_counts - 1)
     remains = (to_csr(batch.slices)[owners] - to_csr(batch.prongs)).maximum(0)
@@ -44,7 +47,7 @@ def leave_one_out(model: Network, batch: SliceBatch) -> LeaveOneOut:
     return LeaveOneOut(whole, next(changes), next(changes), batch.prong_counts)
 
 
-class LeaveOneOutByClass:
+class LeaveOneOutByClass(Brief):
     """The mean change in the score of the slice's own class, by event class and prong class."""
 
     def __init__(self, event_classes: Sequence[str], prong_classes: Sequence[str]) -> None:

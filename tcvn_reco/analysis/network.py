@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tcvn_reco.maps import SliceBatch, SparseMaps, items_of, offsets_of
+from tcvn_reco.maps import SliceBatch, SparseMaps
 from tcvn_reco.model import Output, TransformerCVN
-from tcvn_reco.model.head import Head
 from tcvn_reco.modelfile import ModelSource
+from tcvn_reco.values import items_of, offsets_of
 
 Network = TransformerCVN | ModelSource
 
@@ -25,10 +25,6 @@ def frozen(model: Network) -> TransformerCVN:
     if model.training or any(p.requires_grad or not p.is_cpu for p in model.parameters()):
         return copy.deepcopy(model).cpu().eval().requires_grad_(False)
     return model
-
-
-def coarse_scores(head: Head, logits: Tensor) -> Tensor:
-    return head.coarse(logits).softmax(-1)
 
 
 class Tokens(NamedTuple):
@@ -44,6 +40,10 @@ class Tokens(NamedTuple):
 
     def classify(self, network: TransformerCVN) -> Output:
         return network.classify(self.slices, self.prongs, torch.tensor(self.prong_counts))
+
+    def scores(self, network: TransformerCVN, output: str) -> Tensor:
+        """The output's first table: its coarse classes' scores, or its number."""
+        return network.head(output).tables(self.classify(network).logits[output])[0]
 
     def around(self, prongs: NDArray[np.int64]) -> tuple[Tokens, Tensor]:
         """A copy of each given prong's slice, and which of the copies' prongs are those given."""

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import click
 
+from tcvn_reco.cli._inputs import input_options
 
-def _branches(_ctx: click.Context, _param: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
-    if faulty := [pair for pair in pairs if "=" not in pair]:
-        raise click.BadParameter(f"expected OURS=THEIRS, got {faulty[0]}")
-    return dict(pair.split("=", 1) for pair in pairs)
+_LOG_WIDTH = 200
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -24,26 +23,20 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return decorate
 
 
-file_options = _together(
-    click.option("--tree", metavar="NAME", help="The tree, if a file has several."),
-    click.option(
-        "--branch",
-        "branches",
-        multiple=True,
-        metavar="OURS=THEIRS",
-        callback=_branches,
-        help="A column that the file names differently.",
-    ),
-)
+file_options = input_options("-c", "--config")
 
 report_options = _together(
-    click.argument("files", nargs=-1, required=True),
     click.option("-o", "--output", required=True, metavar="DIR", help="The report's folder."),
+    click.option("--pdf", is_flag=True, help="Write each picture as PDF too."),
     click.option("-n", "limit", type=click.IntRange(min=1), help="Read only this many slices."),
     click.option("--seed", type=click.IntRange(min=0), default=0, help="For random draws; 0."),
+    click.option(
+        "--event-truth",
+        metavar="EXPR",
+        help="Positions in the fine event classes, or standard; by default the model's truth.",
+    ),
+    click.option("--prong-truth", metavar="EXPR", help="The same for prongs."),
     file_options,
-    click.option("--event-truth", metavar="COLUMN", help="Positions in the fine event classes."),
-    click.option("--prong-truth", metavar="COLUMN", help="The same for prongs."),
 )
 
 geometry_option = click.option(
@@ -65,14 +58,15 @@ def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
         yield lambda count: progress.advance(task, count)
 
 
-def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(title, *header[1:], box=box.SIMPLE_HEAD)
+    table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for column in table.columns:
         column.overflow = "fold"
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    width = None if sys.stdout.isatty() else _LOG_WIDTH
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)

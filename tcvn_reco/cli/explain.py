@@ -21,9 +21,12 @@ from tcvn_reco.startup import tune_process
     help="Of aligned saliency: the slice's vertex (default), or each prong's start.",
 )
 @geometry_option
-@click.option("--copies", default=4, help="Noisy, blurred copies of each prong; 4.")
+@click.option("--copies", default=1, help="Noisy, blurred copies of each prong; 1.")
 @click.option("--blur", default=1.0, help="Their blur, in pixels; 1.")
-@click.option("--gallery", type=click.IntRange(0, 100), default=3, help="Mistakes of each head; 3.")
+@click.option(
+    "--gallery", type=click.IntRange(0, 100), default=3, help="Mistakes of each output; 3."
+)
+@click.argument("files", nargs=-1, required=True)
 @report_options
 def command(
     model: str,
@@ -33,6 +36,7 @@ def command(
     blur: float,
     gallery: int,
     output: str,
+    pdf: bool,
     seed: int,
     **reading: Any,
 ) -> None:
@@ -49,7 +53,7 @@ def command(
 
     torch.set_num_threads(1)  # the matrices are too small to share
     inputs, smoothing = Inputs(**reading), Smoothing(copies=copies, blur=blur)
-    with writing_report(output, "explain", "What the network looks at") as report:
+    with writing_report(output, "explain", "What the network looks at", pdf) as report:
         path = report.attachment("prongs.csv")
         with path.open("w", newline="") as table, progress_bar(len(inputs)) as progress:
             explanation = explain(
@@ -67,6 +71,6 @@ def command(
         fill_report(report, explanation, path)
     for claim, group in groupby(findings(explanation), key=lambda finding: finding.claim):
         click.echo(claim)
-        for _, rule, measured, verdict in group:
-            click.echo(f"  {verdict:14}{rule}: {measured}")
+        for each in group:
+            click.echo(f"  {each.verdict:13}{each.margin:>8}  {each.rule}: {each.measured}")
     click.echo("\n".join([*notes(explanation), f"Wrote {Path(output, PAGE)}"]))

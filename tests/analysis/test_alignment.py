@@ -3,15 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tcvn_reco.analysis.geometry import KNOWN, load_geometry
-from tcvn_reco.analysis.saliency.alignment import (
-    ACROSS,
-    ALONG,
-    Frames,
-    SaliencyByClass,
-    align,
-    integrate,
-)
+from tcvn_reco.analysis.geometry import load_geometry
+from tcvn_reco.analysis.saliency.alignment import ACROSS, ALONG, Frames, Points
+from tcvn_reco.analysis.saliency.by_class import SaliencyByClass
+from tcvn_reco.detectors.nova_geometry import KNOWN
 from tcvn_reco.maps import SparseMaps
 from tcvn_reco.pixelmap import make_maps
 
@@ -40,6 +35,13 @@ def track(origin, direction, first, last, geometry=STAND_IN):
         hit_counts=[2000], plane=plane, cell=cell, view=view, energy=energy, **none
     )
     return batch.slices, windows
+
+
+def align(maps, frames):
+    """(prongs, views, along, across)."""
+    points = Points.of(maps, frames)
+    cells = points.prong, points.view, points.row, points.column
+    return points.sums(cells, (len(maps), 2, len(ALONG), len(ACROSS)), maps.values)
 
 
 def unit(x, y, z):
@@ -96,7 +98,7 @@ def test_a_view_without_a_direction_is_left_out():
     frames, study = Frames.of(STAND_IN, windows, [origin], [[0, 1, 0]]), SaliencyByClass(["a"])
     study.add([maps], maps, frames, np.array([0]))
     assert not align(maps, frames)[0, 0].any()
-    assert study.maps.count[0].tolist() == [0, 1]
+    assert study.map_counts.tolist() == [1, 1]
 
 
 def test_grids_hold_class_maps_and_their_differences():
@@ -118,5 +120,11 @@ def test_grids_hold_class_maps_and_their_differences():
 
 
 def test_profiles_are_integrals_across_the_prong():
-    assert integrate(np.ones(len(ACROSS))) == 204
-    assert integrate(np.ones(len(ACROSS)), gaussian=True) == pytest.approx(10 * np.sqrt(2 * np.pi))
+    origin = np.array([0.0, 0.0, 500.0])
+    maps, windows = track(origin, unit(0.2, 0.1, 1), 0, 200)
+    frames = Frames.of(STAND_IN, windows, [origin], [unit(0, 0, 1)])
+    image, points = align(maps, frames).sum(1), Points.of(maps, frames)
+    assert points.profiles(1, maps.values) == pytest.approx(4 * image.sum(-1))
+    assert points.profiles(1, maps.values, True) == pytest.approx(
+        4 * image @ np.exp(-(ACROSS**2) / 200)
+    )

@@ -1,3 +1,4 @@
+import io
 import os
 import shutil
 from pathlib import Path
@@ -6,12 +7,15 @@ import awkward as ak
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
+from PIL import Image
 from support import files
 from support.jobs import tcvn
 
-from tcvn_reco import Classifier
-from tcvn_reco.analysis.display import display, prong_colour, read_slice
-from tcvn_reco.analysis.geometry import KNOWN, fitting_geometry
+from tcvn_reco import Classifier, Error, SliceBatch
+from tcvn_reco.analysis.display import display, draw_slice, prong_colour, read_slice
+from tcvn_reco.analysis.geometry import fitting_geometry
+from tcvn_reco.analysis.saliency_plots import draw_saliency
+from tcvn_reco.detectors.nova_geometry import KNOWN
 from tcvn_reco.io import open_reader
 
 ENTRY = 7
@@ -62,8 +66,8 @@ def test_scores_and_truth_are_written_and_a_notebook_gets_a_picture(model):
 def test_every_format_shows_the_same_slice(name, folder, model):
     view = read_slice(files.write(folder, name), ENTRY, model)
     assert (view.maps.slices.to_dense()[0] == files.sample().slice_maps[ENTRY]).all()
-    assert view.true_class == "nc"
-    assert view.prong_true_classes == ([] if name in files.WITHOUT_PRONGS else ["photon_pi0"])
+    assert view.truth_of("event") == "nc"
+    assert view.truth["prong"] == ([] if name in files.WITHOUT_PRONGS else ["photon_pi0"])
 
 
 def test_the_command_writes_png_and_pdf(folder, dune):
@@ -93,6 +97,59 @@ def test_prongs_beyond_the_limit_are_marked_and_all_have_their_own_colour(model)
     assert len({to_hex(prong_colour(prong)) for prong in range(50)}) == 50
 
 
+def colours_at(figure, axes, places):
+    """The picture's colour at each of some places in the axes' coordinates."""
+    image = np.asarray(Image.open(io.BytesIO(figure._repr_png_())))
+    x, y = axes.transData.transform(places).astype(int).T
+    return image[len(image) - 1 - y, x].astype(int)
+
+
+@pytest.mark.parametrize("size", [500, 2000])
+def test_no_pixel_vanishes_however_large_the_map_or_faint_the_pixel(size):
+    rng, maps = np.random.default_rng(0), np.zeros((2, 1, size, size), np.float32)
+    places = rng.integers(size, size=(300, 2))
+    maps[0, 0, places[:, 0], places[:, 1]] = rng.choice([-3, 1e-4, 1, 1e4], 300)
+    maps[1, 0, places[:100, 0], places[:100, 1]] = 1
+    view = read_slice(maps)
+    figure, gradient = draw_slice(view), draw_saliency(view, 0 * maps, "")
+    for axes in figure.axes[:2]:
+        assert (colours_at(figure, axes, places).min(1) < 240).all()
+    assert (colours_at(gradient, gradient.axes[0], places) != 0xD0).any(1).all()
+
+
+def test_arrays_of_maps_or_of_hits_are_drawn_as_the_file_is(model):
+    from_file = read_slice("in.root", ENTRY, model)
+    batch, hits = open_reader("in.root").read().maps(), files.sample().arrays
+    for source, which in (
+        (batch, ENTRY),
+        (batch.to_dense()[ENTRY], 0),
+        (hits, ENTRY),
+        (ak.Array(hits), ENTRY),
+    ):
+        view = read_slice(source, which, model)
+        assert (view.tables["prong"] == from_file.tables["prong"]).all()
+        assert (view.maps.slices.pixels == from_file.maps.slices.pixels).all()
+    assert len(display(batch.slices.to_dense()[0]).axes) == 3
+    assert "Scores of tiny" in texts(
+        display(SliceBatch.from_dense([batch.to_dense()[0]]), 0, model)
+    )
+    for source, cause in (
+        (np.ones((4, 4)), "got the shape"),
+        (np.full((1, 2, 2), np.nan), "finite"),
+    ):
+        with pytest.raises(Error, match=cause):
+            display(source)
+
+
+def test_further_outputs_are_written_with_their_truth(further):
+    view = read_slice("in.root", ENTRY, further.path)
+    written, true = "\n".join(texts(draw_slice(view))), files.sample()["true_energy"][ENTRY]
+    assert f"energy, GeV: {view.tables['energy'][0]:.3g} ± " in written
+    assert f"(truly {true:.3g})" in written
+    assert f"{view.tables['prong_energy'][0]:.3g} ± " in written
+    assert "(truly shower)" in written
+
+
 def moved(path, move):
     """The example, with its positions as another geometry would give them."""
     slices = files.sample(0, 100)
@@ -110,12 +167,12 @@ def test_the_geometry_that_fits_is_chosen_and_none_is_forced():
     assert fitting_geometry(open_reader("in.root")) == KNOWN["stand-in"]
     assert fitting_geometry(moved("nova.root", nova)) == KNOWN["nova-far"]
     assert fitting_geometry(moved("other.root", lambda _, cm: cm + 500)) is None
-    assert read_slice("other.root", 0).vertex is None
+    assert read_slice("other.root", 0).placement.vertex is None
     Path("other.fcl").write_text(
         "planePitch: 6.64 cellPitch: 3.97 firstPlaneZ: 503.32 centreCell: [65.555, 65.555]"
     )
-    found = read_slice("other.root", 0, geometry="other.fcl").vertex
-    assert found == pytest.approx(read_slice("in.root", 0).vertex, abs=0.01)
+    found = read_slice("other.root", 0, geometry="other.fcl").placement.vertex
+    assert found == pytest.approx(read_slice("in.root", 0).placement.vertex, abs=0.01)
 
 
 @pytest.mark.parametrize(

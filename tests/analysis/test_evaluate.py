@@ -8,13 +8,16 @@ import numpy as np
 import pytest
 from sklearn.metrics import recall_score
 from support import files
-from support.jobs import read, tcvn
+from support.jobs import default_job, read, tcvn
+from support.models import make_model
 
 from tcvn_reco import Error
-from tcvn_reco.analysis.evaluation import evaluate
-from tcvn_reco.analysis.evaluation.page import fill_report, notes
+from tcvn_reco.analysis.evaluation import Estimate, evaluate
+from tcvn_reco.analysis.evaluation.page import fill_report
 from tcvn_reco.analysis.inputs import Inputs
 from tcvn_reco.analysis.report import plain, read_numbers, writing_report
+from tcvn_reco.classes import NOVA_EVENT
+from tcvn_reco.scoring.outputs import OutputSpec
 
 
 def result(*arguments, **options):
@@ -85,21 +88,69 @@ def test_files_scored_by_different_models_are_not_pooled(model):
     assert (first.name, second.name) == ("tcvn in a.root", "tcvn in b.root")
     recalls = [each.event.metrics["recall"].value for each in (first, second)]
     assert second.event.difference_from_first["recall"].value == recalls[1] - recalls[0]
-    assert any("different models" in note for note in notes(evaluation))
+    assert any("different models" in note for note in evaluation.notes())
 
 
 def test_a_model_differs_from_its_own_stored_scores_by_nothing(model):
     tcvn(f"run --model {model} -s in.root -o out.root")
     second = evaluate("out.root", model, labels=["tcvn"], replicas=9).models[1]
-    assert set(
-        np.ravel([list(e.values()) for e in plain(second.prong.difference_from_first).values()])
-    ) == {0}
+    assert set(second.prong.difference_from_first.values()) == {Estimate(0, 0)}
 
 
 def test_a_column_of_truth_replaces_the_files(model):
     files.write_ttree("own.root", files.sample(), true_pdg=None, mine=np.arange(24) % 2 + 8)
     head = result(Inputs("own.root", event_truth="mine"), model).event
     assert head.coarse.counts.sum(1).tolist() == [0, 0, 12, 12]
+
+
+def test_the_truth_that_a_model_was_trained_on_is_obeyed_from_it_or_from_its_scores():
+    event = OutputSpec("event", "slice", NOVA_EVENT, truth="mine", where="slice == 1")
+    make_model(outputs=[event]).save("own.safetensors")
+    files.write_ttree("own.root", files.sample(), mine=np.full(24, 9))
+    tcvn("run --model own.safetensors -s own.root -o out.root")
+    for found in (result("own.root", "own.safetensors"), result("out.root")):
+        assert found.event.coarse.counts.sum(1).tolist() == [0, 0, 0, 12]
+    with pytest.raises(Error, match="lacks mine, the truth that own was trained on"):
+        evaluate("in.root", "own.safetensors")
+    standard = result(Inputs("in.root", event_truth="standard"), "own.safetensors")
+    assert standard.event.coarse.counts.sum() == 24
+
+
+def test_a_model_is_shown_the_prongs_that_it_declares(model):
+    make_model(prong_choice={"limit": 1}).save("one.safetensors")
+    make_model(saw_prongs=False).save("none.safetensors")
+    _, one, none = evaluate(
+        "in.root", [model, "one.safetensors", "none.safetensors"], replicas=5
+    ).models
+    assert one.prong.unscored["beyond_limit"] > 10
+    assert none.prong is None
+    assert np.isfinite(none.event.difference_from_first["auc"].error)
+
+
+def test_an_output_that_was_never_trained_is_not_judged(model):
+    untrained = OutputSpec("event", "slice", NOVA_EVENT, prior=dict.fromkeys(NOVA_EVENT.coarse, 0))
+    make_model(outputs=[untrained], prong_choice={"alone": True}).save("prongs.safetensors")
+    _, baseline = evaluate("in.root", [model, "prongs.safetensors"], replicas=5).models
+    assert list(baseline.outputs) == ["prong"]
+    assert np.isfinite(baseline.prong.difference_from_first["recall"].error)
+
+
+def test_every_output_is_judged_alike_from_the_model_and_from_its_scores(further):
+    tcvn(f"run --model {further.path} -s in.root -o out.root")
+    direct, stored = evaluate("out.root", further.path, labels=["tcvn"], replicas=3).models
+    assert list(direct.outputs) == ["event", "prong", "energy", "prong_energy", "shape"]
+    for name, ours in direct.outputs.items():
+        assert plain(stored.outputs[name].metrics) == plain(ours.metrics)
+    pdg = abs(files.sample()["prong_true_pdg"])
+    assert direct.outputs["shape"].coarse.counts[1].sum() == np.isin(pdg, (11, 22)).sum()
+
+
+def test_results_print_briefly(further):
+    evaluation = evaluate("in.root", further.path, replicas=3)
+    assert "energy: bias" in repr(evaluation)
+    event, energy = (evaluation.models[0].outputs[name] for name in ("event", "energy"))
+    parts = evaluation, event, event.coarse, event.selectivity["nue"], event.calibration, energy
+    assert max(len(repr(part)) for part in parts) < 700
 
 
 def test_dune_classes_come_from_the_model(dune):
@@ -111,20 +162,25 @@ def test_dune_classes_come_from_the_model(dune):
     assert found["event"]["against_energy"] == {}
 
 
-def test_scores_with_a_dropped_column_are_refused(model):
-    tcvn(f"run --model {model} -s in.root -o out.root")
-    kept = {f"tcvn_{name}": read("out.root", f"tcvn_{name}") for name in ("numuid", "status")}
-    with pytest.raises(Error, match="do not sum to 1"):
-        evaluate(files.write_ttree("cut.root", files.sample(), **kept))
+def test_a_file_that_kept_only_some_scores_is_judged_on_those(model):
+    keep = '["keep *", "drop tcvn_fine_*", "drop tcvn_ncid", "drop tcvn_prong_*"]'
+    tcvn(
+        f"run in.root --model {model} -o out.root",
+        job=default_job(f"outputs.out.outputCommands: {keep}"),
+    )
+    stored, whole = result("out.root"), result("in.root", model)
+    assert list(stored.event.selectivity) == ["numu", "nue", "cosmic"]
+    assert stored.event.metrics["auc_nue"] == whole.event.metrics["auc_nue"]
+    assert stored.event.coarse is stored.event.fine is stored.prong is None
 
 
-def test_the_report_is_whole_offline_and_keeps_names_as_text(model):
+def test_the_report_is_whole_offline_and_keeps_names_as_text(further):
     name = r"<b>$\nope$[red]"
-    printed = tcvn(f"evaluate in.root --model '{name}:{model}' --model demo -o out")
+    options = "--cut 'nhit < 150' --weight true_energy --against nprong --scores 'B:nue=-nhit'"
+    printed = tcvn(f"evaluate in.root --model '{name}:{further.path}' {options} -o out")
     assert name in printed
-    assert "stand-in" in printed
     page, numbers = Path("out/index.html").read_text("utf-8"), read_numbers("out")
-    assert [each["name"] for each in numbers["models"]] == [name, "demo"]
+    assert [each["name"] for each in numbers["models"]] == [name, "B"]
     assert "<b>" not in page
     assert "&lt;b&gt;" in page
     assert set(re.findall('src="(.*?)"', page)) == set(numbers["files"])
@@ -134,7 +190,9 @@ def test_the_report_is_whole_offline_and_keeps_names_as_text(model):
         "report.json",
     }
     assert "://" not in page
-    assert len(numbers["files"]) == 2 * (1 + 2 * 5)
+    assert "nhit &lt; 150" in page
+    assert {"evaluate-energy-1-residuals.png", "evaluate-shape-roc.png"} < set(numbers["files"])
+    assert numbers["models"][0]["event"]["metrics"]["recall"]["value"] > 0
 
 
 @pytest.mark.parametrize(
@@ -149,12 +207,29 @@ def test_the_report_is_whole_offline_and_keeps_names_as_text(model):
         ("gone.root --model demo", "No such file"),
         ("in.root --model demo --event-truth true_mod", "did you mean true_mode"),
         ("data.root --model demo", "no truth"),
+        ("mev.root --model demo", "does not fit the model"),
+        ("in.root --model demo --weight true_energi", "did you mean true_energy"),
+        ("in.root --model demo --weight 1/true_energy", "has the weight inf from 1/true_energy"),
+        ("in.root --model demo --weight prong_energy", "must hold one number"),
+        ("in.root --model demo --cut 'nhit < 0'", "no slice passes the cuts"),
+        ("in.root --model demo --pot nan", "positive number of POT"),
+        ("tau.root --model demo --pot 1e20", "tau.root records no POT"),
+        ("in.root --model demo --background-rate 5", "at most 1"),
+        ("in.root --scores X:nu_e=nhit", 'did you mean "nue"'),
+        ("in.root --scores X:nue=prong_energy", "no class or number of prongs"),
+        ("--sample a:in.root --model demo", "two or more samples"),
+        ("--sample a:in.root --sample b:in.root --weight c:1 --model demo", 'no sample "c"'),
         ("tau.root --model demo", "no scored slice has one of its classes"),
     ],
 )
 def test_bad_input_names_its_cause_and_leaves_nothing(line, cause):
     files.write_ttree("data.root", files.sample(), true_pdg=None)
-    files.write_ttree("tau.root", files.sample(), true_pdg=[16] * 24, true_iscc=[1] * 24)
+    files.write_ttree(
+        "tau.root", files.sample(), true_pdg=[16] * 24, true_iscc=[1] * 24, prong_true_pdg=None
+    )
+    files.write_ttree(
+        "mev.root", files.sample(), hit_energy=files.sample().arrays["hit_energy"] * 1e3
+    )
     assert cause in tcvn(f"evaluate {line} -o out", status=1)
     assert not list(Path().glob("out/*"))
 

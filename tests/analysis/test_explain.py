@@ -1,17 +1,19 @@
 import csv
 import io
 import re
+import shutil
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_ind
 from support import files
 from support.jobs import tcvn
 from support.models import make_model
 
-from tcvn_reco import Classifier
+from tcvn_reco import Classifier, Error
 from tcvn_reco.analysis import explanation as module
 from tcvn_reco.analysis.explanation import Case, explain
 from tcvn_reco.analysis.explanation.findings import findings
@@ -20,7 +22,6 @@ from tcvn_reco.analysis.inputs import Inputs
 from tcvn_reco.analysis.report import read_numbers, writing_report
 from tcvn_reco.analysis.saliency import PLAIN
 from tcvn_reco.analysis.saliency.aligned_study import AlignedStudy
-from tcvn_reco.analysis.saliency.alignment import ALONG
 from tcvn_reco.analysis.saliency_plots import draw_energy_profiles
 from tcvn_reco.classes import Classes
 from tcvn_reco.io import EXAMPLE_FILE, open_reader
@@ -50,7 +51,7 @@ def test_the_report_is_whole_and_offline(model):
         assert re.search(f"<h2.*{heading}", page)
     rows = Path("out/explain-prongs.csv").read_text().splitlines()
     assert len(rows) == 1 + numbers["counts"]["scored_prongs"]
-    assert numbers["saliency"]["smoothing"]["copies"] == 4
+    assert numbers["saliency"]["smoothing"]["copies"] == 1
 
 
 def test_results_do_not_depend_on_chunks(model, monkeypatch):
@@ -61,14 +62,14 @@ def test_results_do_not_depend_on_chunks(model, monkeypatch):
         ours, theirs = (attrgetter(name)(each) for each in (parts, whole))
         assert (ours.count == theirs.count).all()
         assert np.abs(ours.sum - theirs.sum).max() < 1e-3 * np.abs(theirs.sum).max()
-    assert [case.entry for case in parts.gallery["prong"]] == [
-        c.entry for c in whole.gallery["prong"]
+    assert [case.view.entry for case in parts.gallery["prong"]] == [
+        c.view.entry for c in whole.gallery["prong"]
     ]
 
 
 def test_the_gallery_draws_a_slice_once(model):
     found = quickly(Inputs(EXAMPLE_FILE, 1), model, gallery=0)
-    case = Case(0.9, "nc", "nue", found.inputs.readers[0], 0, None)
+    case = Case(0.9, "nc", "nue", None, found.example)
     found.gallery = {"event": [case], "prong": [case._replace(prong=0)]}
     with writing_report("out", "explain", "") as report:
         _add_gallery(report, found)
@@ -81,11 +82,12 @@ def test_the_gallery_holds_the_most_confident_mistakes(model):
     scores = Classifier(model).predict(chunk.select().batch).event
     confidence = scores.max(1) * (scores.argmax(1) != chunk.truth.event.coarse)
     found = quickly("in.root", model)
-    assert [case.entry for case in found.gallery["event"]] == np.argsort(-confidence)[:3].tolist()
+    assert [case.view.entry for case in found.gallery["event"]] == np.argsort(-confidence)[
+        :3
+    ].tolist()
     for case in found.gallery["prong"]:
-        view = found.view(case.reader, case.entry)
-        assert view.prong_scores[case.prong].max() == case.score
-        assert view.prong_true_classes[case.prong].startswith(case.truth)
+        assert case.view.tables["prong"][case.prong].max() == pytest.approx(case.score, abs=1e-5)
+        assert case.view.truth_of("prong", case.prong).startswith(case.truth)
 
 
 def test_rows_name_prongs_by_their_stored_position(model):
@@ -125,9 +127,11 @@ def test_a_file_without_directions_gets_the_other_studies_and_a_reason(name, fol
 
 def test_h5caf_gives_the_saliency_that_hits_give(test_data, model):
     names = "formats/test300.h5caf.h5", "sample/test.root"
-    stored, made = (quickly(Inputs(test_data / n, 30), model).saliency.plain.maps for n in names)
-    assert stored.count.any()
-    assert np.abs(stored.sum - made.sum).max() < 1e-3 * np.abs(made.sum).max()
+    stored, made = (
+        quickly(Inputs(test_data / n, 30), model).saliency.plain.map_sums for n in names
+    )
+    assert stored.any()
+    assert np.abs(stored - made).max() < 1e-3 * np.abs(made).max()
 
 
 @pytest.mark.parametrize("truth", [dict.fromkeys(NOT_FILLED), NOT_FILLED])
@@ -139,7 +143,7 @@ def test_without_truth_it_goes_by_predicted_class_and_says_so(truth, model):
     scores = Classifier(model).predict(batch).event
     expected = np.bincount(scores.argmax(1)[batch.prong_counts > 0], minlength=4)
     assert found.attention.event.count[:, 0].tolist() == expected.tolist()
-    assert found.gallery["event"][0].entry == scores.max(1).argmin()
+    assert found.gallery["event"][0].view.entry == scores.max(1).argmin()
     assert "no truth for events and prongs, so they go by predicted class" in notes(found)[0]
     assert findings(found) == []
 
@@ -165,15 +169,57 @@ def test_findings_follow_the_numbers(sign, verdict, model):
     names = found.leave_one_out.prong_classes
     for prong, change in (("electron", -0.2 * sign), ("proton", 0)):
         found.leave_one_out.changes.add((rows + 1, rows + names.index(prong)), change + noise)
-    profiles = np.zeros((400, 5, 2, len(ALONG)))
-    profiles[:, 0] = ALONG < 200
-    profiles[:, 1] = ALONG < 480 if sign > 0 else np.exp(-ALONG / 50)
-    profiles[:, 3] = 1 - sign * (ALONG < 20) - (ALONG > 200)
-    for position in (0, 1, 3, 5):
-        found.saliency.plain.profiles.add([rows + position], profiles)
-        found.saliency.smoothed.profiles.add([rows + position], profiles)
-    verdicts = {each.claim: each.verdict for each in findings(found)}
-    assert list(verdicts.values()) == [verdict] * 4
+    near, far = (1, 1.3) if sign > 0 else (1, 0.2)
+    for tables in (found.saliency.plain, found.saliency.smoothed):
+        for position, reach in ((0, 200), (1, 200 + 50 * sign), (3, 100)):
+            tables.reach.add([rows + position], reach + 3000 * noise[:, 0])
+            tables.first_hit.add([rows + position], sign * position + noise[:, 0])
+        tables.near_origin.add([rows + 5], np.full((400, 5, 5), -sign) + noise[:, :1, None])
+        tables.middle.add(
+            [rows + 1], np.array([near, far, near - far / 2, far - near / 2]) + noise[:, :1]
+        )
+    assert len(findings(found)) == 8
+    assert {each.verdict for each in findings(found)} == {verdict}
+
+
+def test_a_verdict_has_the_error_of_its_prongs_and_noise_decides_nothing(model):
+    found, rng = quickly(Inputs("in.root", 1), model), np.random.default_rng(1)
+    reaches = rng.normal(200, 100, (2, 50))
+    for tables in (found.saliency.plain, found.saliency.smoothed):
+        tables.__init__(tables.classes)
+        tables.reach.add([np.repeat([1, 0], 50)], reaches.ravel())
+        tables.middle.add([np.ones(50, int)], rng.normal(0, 1, (50, 4)))
+    long, *others = findings(found)
+    assert long.lead / long.error == pytest.approx(ttest_ind(*reaches, equal_var=False).statistic)
+    assert [each.verdict for each in (long, *others)] == ["undecided"] * 4
+
+
+def test_a_copy_of_a_file_is_refused(model):
+    shutil.copy("in.root", "copy.root")
+    with pytest.raises(Error, match="24 slices are given twice"):
+        quickly(["in.root", "copy.root"], model)
+
+
+def test_every_output_of_classes_has_a_gallery(further):
+    found = quickly("in.root", further.path, gallery=1)
+    assert list(found.gallery) == ["event", "prong", "shape"]
+    (case,) = found.gallery["shape"]
+    assert {case.predicted, case.truth} == {"track", "shower"}
+    assert len(repr(found)) < 600
+
+
+@pytest.mark.parametrize(
+    ("changes", "note"),
+    [
+        ({"saw_prongs": False}, "shown no prongs"),
+        ({"prong_choice": {"alone": True}}, "prong alone"),
+    ],
+)
+def test_a_baseline_has_no_attention_to_study(changes, note):
+    make_model(**changes).save("baseline.safetensors")
+    found = quickly("in.root", "baseline.safetensors")
+    assert not found.attention.pairs.count.any()
+    assert note in notes(found)[0]
 
 
 @pytest.mark.parametrize(

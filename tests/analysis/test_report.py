@@ -1,4 +1,5 @@
 import json
+import lzma
 from pathlib import Path
 
 import matplotlib as mpl
@@ -6,8 +7,9 @@ import numpy as np
 import pytest
 
 from tcvn_reco import Error
-from tcvn_reco.analysis.report import read_numbers, writing_report
-from tcvn_reco.analysis.style import class_colour, save, styled, subplots
+from tcvn_reco.analysis.report import amount, read_numbers, threshold, writing_report
+from tcvn_reco.analysis.style import class_colour, save, styled
+from tcvn_reco.analysis.style.layout import panels
 
 
 def write(attachment, kind="evaluate"):
@@ -59,14 +61,50 @@ def test_what_is_not_an_earlier_report_is_never_replaced(name, text, cause):
 
 
 def test_a_newer_report_is_not_read():
-    Path("report.json").write_text('{"format_version": 2}')
+    Path("report.json").write_text('{"format_version": 3}')
     with pytest.raises(Error, match="upgrade"):
         read_numbers(".")
 
 
+@pytest.mark.parametrize("kind", ["evaluate", "explain"])
+def test_a_report_of_version_1_opens_whole_and_can_be_replaced(kind):
+    stored = lzma.decompress((Path(__file__).parent / "data" / f"{kind}-1.json.xz").read_bytes())
+    Path("out").mkdir()
+    Path("out/report.json").write_bytes(stored)
+    numbers = read_numbers("out")
+    assert numbers == json.loads(stored)
+    assert numbers["format_version"] == 1
+    Path("out", numbers["files"][0]).touch()
+    write("new", kind)
+    assert set(contents()) == {f"{kind}-new", "index.html", "report.json"}
+
+
+def test_a_write_protected_report_is_kept():
+    write("a")
+    Path("out/index.html").chmod(0o444)
+    before = contents()
+    with pytest.raises(OSError, match="write-protected"):
+        write("b")
+    assert contents() == before
+
+
+def test_pictures_can_be_written_as_pdf_too():
+    with writing_report("out", "evaluate", "", pdf=True) as report:
+        report.picture("a", styled(panels)(1, 1, (1, 1))[0], "")
+    assert contents()["evaluate-a.pdf"].startswith(b"%PDF")
+    assert b'href="evaluate-a.pdf"' in contents()["index.html"]
+
+
+def test_yields_and_cuts_keep_the_digits_that_matter():
+    assert list(map(amount, (0, 12345, 65.987, 0.012345, 2e21))) == [
+        *("0", "12,345", "65.99", "0.01235", "2e+21")
+    ]
+    assert list(map(threshold, (0.4451, 0.9999912, 1))) == ["0.445", "0.99999120", "1.000"]
+
+
 def test_drawing_leaves_the_users_settings_alone():
     before = dict(mpl.rcParams.copy())
-    save(styled(subplots)(size=(1, 1))[0], "small.png")
+    save(styled(panels)(1, 1, (1, 1))[0], "small.png")
     assert dict(mpl.rcParams.copy()) == before
 
 

@@ -43,6 +43,20 @@ def test_gradients_match_finite_differences_in_every_map(split, output, prong, t
         assert (gradient * direction).sum() == pytest.approx(expected, abs=1e-3 * scale)
 
 
+def test_a_number_has_a_gradient_too(further):
+    network, maps = further.network, random_slice(1, 2).astype(np.float32)
+    exact, step = copy.deepcopy(network).double(), STEP * (maps > 0)
+    with torch.no_grad():
+        above, below = (
+            exact.tables(exact(SliceBatch.from_dense([maps + each])))["prong_energy"][1]
+            for each in (step, -step)
+        )
+    found = saliency(network, maps, "prong_energy", 1)
+    assert found.sum() == pytest.approx(
+        float(above - below) / (2 * STEP), abs=1e-3 * float(abs(found).sum())
+    )
+
+
 def test_gradients_come_from_our_kernels_even_under_no_grad(network, monkeypatch):
     calls, backward = [], native._core.convolve_backward
     monkeypatch.setattr(native._core, "convolve_backward", lambda *a: calls.append(backward(*a)))
@@ -63,12 +77,12 @@ def test_a_batch_gives_each_prong_the_gradient_of_its_own_score_alone(network):
 
 
 def test_smoothed_saliency_is_the_mean_over_seeded_copies(network):
-    maps, smoothing = random_slice(2, 2).astype(np.float32), Smoothing()
+    maps, smoothing = random_slice(2, 2).astype(np.float32), Smoothing(copies=4)
     batch, rng, gradients = SliceBatch.from_dense([maps]), np.random.default_rng(5), []
     for _ in range(4):
         maps[2] = smoothing.copy_of(batch.prongs.take([1]), rng).to_dense()[0]
         gradients.append(saliency(network, maps, "proton", 1)[2])
-    found = smoothed_saliency(network, batch, [1], seed=5).gradients[2].to_dense()[0]
+    found = smoothed_saliency(network, batch, [1], smoothing, seed=5).gradients[2].to_dense()[0]
     assert np.abs(found - np.mean(gradients, 0)).max() < 1e-3 * np.abs(found).max()
     assert (gradients[0] != gradients[1]).any()
 
@@ -87,7 +101,7 @@ def test_the_blur_is_scipys_within_each_view_and_sets_the_active_sites(blur):
 
 def test_bad_requests_name_their_cause(network):
     maps = random_slice(0, 1)
-    with pytest.raises(Error, match="no event class is muon: numu, nue"):
+    with pytest.raises(Error, match='a slice has no score "muon"'):
         saliency(network, maps, "muon")
     with pytest.raises(Error, match="has 1 prongs"):
         saliency(network, maps, "muon", prong=1)

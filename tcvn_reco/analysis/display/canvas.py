@@ -1,80 +1,100 @@
-"""Draws a slice's maps on axes of planes and cells, all with the same limits and scale."""
+"""Draws a slice's maps in the detector's coordinates, with every panel on one scale."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from tcvn_reco.analysis.display.slice_view import SliceView
-from tcvn_reco.analysis.geometry import VIEWS, Floats, pixel_places
+from tcvn_reco.analysis.geometry import pixel_places
+from tcvn_reco.analysis.statistics import Floats
+from tcvn_reco.analysis.style.layout import Margins, label_outer, panels
 from tcvn_reco.maps import SparseMaps
 
-VERTEX: dict[str, Any] = {"marker": "*", "ms": 12, "mfc": "none", "mec": "black", "ls": ""}
+VERTEX: dict[str, Any] = {
+    "marker": "*",
+    "ms": 12,
+    "mfc": "none",
+    "mec": "#000000a0",
+    "ls": "",
+}
 
 _CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
-_CELLS_PER_PLANE = 6.65 / 3.97  # so that angles look as they are
 _MARGIN = 1.2
-_LEAST_WIDTH = 24
+_LEAST_ROWS = 12
+_LEAST_PIXEL = 1 / 70  # inches: more than one dot of a screen
 
 
 class Canvas:
-    """`shape` is a panel's height over its width."""
+    """`size` is a panel's width and height in inches."""
 
-    def __init__(self, view: SliceView, shape: float) -> None:
-        self.views = view.maps.shape[0]
-        self.interleaved = self.views == VIEWS
-        self._view, self._shape = view, shape
-        self._step = np.array([VIEWS if self.interleaved else 1, 1])
-        known = view.first_pixels
-        self._first = np.zeros((self.views, 2)) if known is None else known
+    def __init__(self, view: SliceView, size: tuple[float, float]) -> None:
+        self.views, self.size, self._maps = view.maps.shape[0], size, view.maps
+        self._place = view.placement
+        self._first, self._step = self._place.first_pixels, self._place.step
         self._limits = self._frame()
 
+    def panels(self, columns: int, title: str, margins: Margins) -> tuple[Figure, Any]:
+        """A figure with a row of panels for each view."""
+        if not self._place.views_share_rows:
+            margins = replace(margins, between_rows=0.35)
+        return panels(self.views, columns, self.size, title, margins)
+
+    def finish(self, grid: Any) -> None:
+        """Give those panels their limits, labels and the vertex."""
+        for (side, _), axes in np.ndenumerate(grid):
+            x, y = self._limits[side]
+            along = self._place.along if side == self.views - 1 else ""
+            axes.set(xlim=x, ylim=y, xlabel=along, ylabel=self._place.across[side])
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_locator(MaxNLocator(6, integer=True, steps=(1, 2, 5, 10)))
+            axes.ticklabel_format(useOffset=False)
+            if self._place.vertex is not None:
+                axes.plot(*self._place.vertex[side], zorder=4, **VERTEX)
+        label_outer(grid, x=self._place.views_share_rows)
+
     def centres(self, maps: SparseMaps, side: int) -> tuple[Floats, NDArray[np.float32]]:
-        """The plane and cell of the filled pixels in the view `side`, and their values."""
+        """The coordinates of the filled pixels in the view `side`, and their values."""
         _, view, place = pixel_places(maps)
         return self._first[side] + place[view == side] * self._step, maps.values[view == side]
 
-    def pixels(self, axes: Axes, centres: Floats, **look: Any) -> PolyCollection:
-        squares = PolyCollection(list(centres[:, None] + _CORNERS * self._step), **look)
+    def pixels(
+        self, axes: Axes, centres: Floats, values: NDArray | None = None, **look: Any
+    ) -> PolyCollection:
+        """Draw pixels, coloured by `values` if those are given, the largest on top.
+
+        A pixel too small to see is drawn larger, so that none vanishes from a large map.
+        """
+        if values is not None:
+            order = np.argsort(np.abs(values), kind="stable")
+            centres, look = centres[order], look | {"array": values[order]}
+        per_inch = np.diff(self._limits[0]).ravel() / self.size
+        corners = centres[:, None] + _CORNERS * np.maximum(self._step, _LEAST_PIXEL * per_inch)
+        squares = PolyCollection(corners, linewidths=0, antialiased=False, zorder=3, **look)  # type: ignore[arg-type]
         axes.add_collection(squares, autolim=False)
         return squares
 
-    def finish(self, axes: Axes, side: int) -> None:
-        """Limits, labels and the vertex."""
-        x, y = self._limits[side]
-        axes.set(xlim=x, ylim=y, box_aspect=self._shape)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(7, integer=True, steps=(1, 2, 5, 10)))
-        axes.minorticks_off()
-        where = " in the map" if self._view.first_pixels is None else ""
-        if self.interleaved:
-            axes.set(xlabel=f"Plane{where}", ylabel=f"{'XY'[side]} view: cell{where}")
-        else:
-            axes.set(xlabel="Row (pixels)", ylabel=f"View {side}: column (pixels)")
-        if self._view.vertex is not None:
-            axes.plot(*self._view.vertex[side], **VERTEX)
-        axes.label_outer()
-
     def _frame(self) -> Floats:
         """(views, x and y, low and high): around the hits, and the vertex if it is near."""
-        size = self._step * self._view.maps.shape[1:]
-        bounds = []
+        size, vertex, bounds = self._step * self._maps.shape[1:], self._place.vertex, []
         for side in range(self.views):
-            shown = self.centres(self._view.maps.slices, side)[0]
-            middle = self._first[side] + size / 2
-            if (
-                self._view.vertex is not None
-                and (abs(self._view.vertex[side] - middle) < size).all()
-            ):
-                shown = np.vstack([shown, self._view.vertex[side]])
+            filled = (
+                self.centres(each, side)[0] for each in (self._maps.slices, self._maps.prongs)
+            )
+            shown, middle = np.vstack(list(filled)), self._first[side] + size / 2
+            if vertex is not None and (abs(vertex[side] - middle) < size).all():
+                shown = np.vstack([shown, vertex[side]])
             bounds.append([shown.min(0), shown.max(0)] if len(shown) else [middle, middle])
         low, high = np.array(bounds).transpose(1, 0, 2)
-        low[:, 0], high[:, 0] = low[:, 0].min(), high[:, 0].max()
-        panel = np.array([1, self._shape * (_CELLS_PER_PLANE if self.interleaved else 1)])
-        width = max(_LEAST_WIDTH, _MARGIN * ((high - low + self._step) / panel).max())
-        return (low + high)[..., None] / 2 + width * panel[:, None] * (-0.5, 0.5)
+        if self._place.views_share_rows:
+            low[:, 0], high[:, 0] = low[:, 0].min(), high[:, 0].max()
+        panel = self._step * (1, self._place.pixel_aspect * self.size[1] / self.size[0])
+        rows = max(_LEAST_ROWS, _MARGIN * ((high - low + self._step) / panel).max())
+        return (low + high)[..., None] / 2 + rows * panel[:, None] * (-0.5, 0.5)

@@ -2,48 +2,59 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from tcvn_reco.analysis.geometry import KNOWN, VIEWS, Floats, Geometry, points
-from tcvn_reco.analysis.inputs import Inputs, measured, most_specific, specific_names
-from tcvn_reco.classes import NOVA_EVENT, NOVA_PRONG, Classes
+from tcvn_reco.analysis.brief import Brief
+from tcvn_reco.analysis.display.placement import Placement
+from tcvn_reco.analysis.inputs import (
+    Inputs,
+    measured,
+    most_specific,
+    plain_declaration,
+    specific_names,
+)
+from tcvn_reco.analysis.statistics import Floats
+from tcvn_reco.detectors.nova_geometry import Geometry
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import Chunk, Labels, Reader
-from tcvn_reco.maps import SliceBatch
+from tcvn_reco.io import Chunk, Reader
+from tcvn_reco.maps import SliceBatch, as_numbers
 from tcvn_reco.modelfile import ModelInfo
 from tcvn_reco.scoring.classifier import Classifier
-from tcvn_reco.selection import Selection, spread
+from tcvn_reco.scoring.slices import score
+from tcvn_reco.selection import Selection, Status
+from tcvn_reco.values import offsets_of
 
 _KEYS_AT_ONCE = 100_000
 
 
-@dataclass(frozen=True, eq=False)
-class SliceView:
-    path: Path
-    entry: int
-    key: str | None
-    """`run:subrun:event:slice`, if the file has keys."""
+@dataclass(frozen=True, eq=False, repr=False)
+class SliceView(Brief):
     maps: SliceBatch
     """The slice's map and those of all its prongs."""
     selection: Selection
-    first_pixels: NDArray[np.int64] | None
-    """(views, 2): the plane and cell of each view's first pixel."""
-    vertex: Floats | None
-    """(views, 2): its plane and cell."""
-    hits_outside: int
-    """Those beyond the map's edges, which the network does not see."""
-    prong_energies: Floats
-    true_class: str | None
-    true_energy: float
-    prong_true_classes: list[str | None]
+    placement: Placement
     model: ModelInfo | None
-    event_scores: NDArray[np.float32] | None
-    prong_scores: NDArray[np.float32] | None
-    """Of the coarse classes; -5 where `selection` left something out."""
+    tables: dict[str, NDArray[np.float32]]
+    """The model's, with a row for the slice or for each prong; -5 where unscored."""
+    prong_energies: Floats
+    truth: dict[str, list[Any]] = field(default_factory=dict)
+    """For each output, the slice's or each prong's most specific class, or its number. What is
+    unknown is None or NaN."""
+    true_energy: float = np.nan
+    path: Any = None
+    """None for arrays."""
+    entry: int = 0
+    place: str = ""
+    """Where the slice is in its file, in words."""
+    key: str | None = None
+    """`run:subrun:event:slice`, if the file has keys."""
+
+    def truth_of(self, output: str, row: int = 0) -> Any:
+        return self.truth[output][row] if output in self.truth else None
 
 
 def find_entry(reader: Reader, which: int | str) -> int:
@@ -74,55 +85,62 @@ def find_entry(reader: Reader, which: int | str) -> int:
 
 
 def view_slice(
-    inputs: Inputs, reader: Reader, entry: int, model: Classifier | None, geometry: Geometry | None
+    inputs: Inputs, chunk: Chunk, at: int, model: Classifier | None, geometry: Geometry | None
 ) -> SliceView:
-    """`reader` is one of `inputs`. Without a geometry there is no vertex."""
-    chunk, info = reader.read(entry, entry + 1), model.info if model else None
-    shape = info.map_shape if info else None
-    maps, chosen, windows = chunk.maps(shape), chunk.select(shape), chunk.windows(shape)
-    event_scores = prong_scores = first_pixels = vertex = None
-    if model:
-        scores = model.predict(chosen.batch)
-        event_scores = spread(scores.event, chosen.slices)[0]
-        prong_scores = spread(scores.prongs_coarse, chosen.prongs)
-    if windows is not None and maps.shape[0] == VIEWS and chosen.slices[0]:
-        planes = (geometry or KNOWN["nova-far"]).first_planes(windows)
-        first_pixels = np.stack([planes[0], windows[0, 1:]], 1)
-        if geometry and np.isfinite(place := points(chunk, "vertex")[0]).all():
-            vertex = geometry.planes_and_cells(place)
-    events, prongs = (info.event, info.prong) if info else (NOVA_EVENT, NOVA_PRONG)
+    """The slice at the position `at` in a chunk of `inputs`."""
+    takes = model.info if model else plain_declaration(chunk.reader)
+    maps, chosen = chunk.maps(takes).take([at]), chunk.select(takes)
+    rows = {
+        "slice": slice(at, at + 1),
+        "prong": slice(*offsets_of(chunk.prong_counts)[at : at + 2]),
+    }
+    shown = maps.keep_prongs(chosen.prongs[rows["prong"]]).take(chosen.slices[rows["slice"]])
+    own = Selection(shown, chosen.slice_status[rows["slice"]], chosen.prong_status[rows["prong"]])
+    truth = {}
+    for spec in takes.outputs:
+        true = inputs.truth(chunk, spec)[rows[spec.per]]
+        if spec.classes:
+            names = (*specific_names(spec.classes), None)
+            true = [names[position] for position in most_specific(true, spec.classes)]
+        truth[spec.name] = list(true)
     return SliceView(
-        path=reader.path,
-        entry=entry,
-        key=_key(chunk),
         maps=maps,
-        selection=chosen,
-        first_pixels=first_pixels,
-        vertex=vertex,
-        hits_outside=_hits_outside(chunk, maps) if reader.has_hits else 0,
-        prong_energies=measured(chunk.prong_energies, len(maps.prongs)),
-        true_class=_names(inputs.event_labels(chunk, events), events)[0],
-        true_energy=float(measured(chunk.get("true_energy"), 1)[0]),
-        prong_true_classes=_names(inputs.prong_labels(chunk, prongs), prongs),
-        model=info,
-        event_scores=event_scores,
-        prong_scores=prong_scores,
+        selection=own,
+        placement=Placement.of(chunk, at, takes, geometry),
+        model=model.info if model else None,
+        tables=score(model, own) if model else {},
+        prong_energies=measured(chunk.per_prong("prong_energy"), len(chosen.prongs))[rows["prong"]],
+        truth=truth,
+        true_energy=float(measured(chunk.get("true_energy"), len(chunk))[at]),
+        path=chunk.reader.path,
+        entry=chunk.start + at,
+        place=chunk.reader.place(chunk.start + at),
+        key=_key(chunk, at),
     )
 
 
-def _key(chunk: Chunk) -> str | None:
-    return ":".join(str(key[0]) for key in chunk.keys) if "event" in chunk else None
+def view_maps(
+    maps: ArrayLike | SliceBatch, which: int | str, model: Classifier | None
+) -> SliceView:
+    """One slice of a batch, or from its dense maps. A model scores all that it is given."""
+    if not isinstance(maps, SliceBatch):
+        dense = as_numbers(maps, "maps")
+        if not 3 <= dense.ndim <= 5:
+            raise InputError(
+                "expected maps (1 + prongs, views, rows, columns), or one (views, rows, columns), "
+                f"got the shape {dense.shape}"
+            )
+        maps = SliceBatch.from_dense(list(dense[(None,) * (5 - dense.ndim)]))
+    if isinstance(which, str) or not 0 <= which < len(maps):
+        raise InputError(f"the maps are of {len(maps)} slices, from 0; there is no {which}")
+    one = maps.take([which])
+    if not all(np.isfinite(each.values).all() for each in (one.slices, one.prongs)):
+        raise InputError("a pixel's value is not finite")
+    statuses = (np.full(count, Status.SCORED, np.int32) for count in (1, len(one.prongs)))
+    everything, info = Selection(one, *statuses), model.info if model else None
+    tables, energies = score(model, everything) if model else {}, np.full(len(one.prongs), np.nan)
+    return SliceView(one, everything, Placement.in_pixels(one.shape[0]), info, tables, energies)
 
 
-def _names(labels: Labels, classes: Classes) -> list[str | None]:
-    names = (*specific_names(classes), None)
-    return [names[position] for position in most_specific(labels, classes)]
-
-
-def _hits_outside(chunk: Chunk, maps: SliceBatch) -> int:
-    hits, windows = chunk.hits, chunk.windows(maps.shape)
-    assert windows is not None
-    row = (hits.plane.astype(int) - windows[0, 0]) // VIEWS
-    column = hits.cell.astype(int) - windows[0, 1 + hits.view.astype(int)]
-    _, rows, columns = maps.shape
-    return int(((row < 0) | (row >= rows) | (column < 0) | (column >= columns)).sum())
+def _key(chunk: Chunk, at: int = 0) -> str | None:
+    return ":".join(str(key[at]) for key in chunk.keys) if "event" in chunk else None

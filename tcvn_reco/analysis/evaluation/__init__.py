@@ -1,226 +1,167 @@
-"""How well models classify: the numbers behind `tcvn evaluate`."""
+"""How well models classify and estimate: the numbers behind `tcvn evaluate`.
+
+`evaluate` sets scores against the truth. `samples.compare` sets samples against each other.
+"""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tcvn_reco.analysis.evaluation import curves
-from tcvn_reco.analysis.evaluation.metrics import (
-    METRICS,
-    BalancedMetrics,
-    bootstrap,
-    confusion,
-    predictions,
-    spread_of,
+from tcvn_reco.analysis.evaluation.classification import HeadResult, Selections, judge_classes
+from tcvn_reco.analysis.evaluation.collection import Collection, collect
+from tcvn_reco.analysis.evaluation.metrics import Matrices
+from tcvn_reco.analysis.evaluation.outcomes import Outcomes
+from tcvn_reco.analysis.evaluation.regression import NumberResult, judge_number
+from tcvn_reco.analysis.evaluation.results import Evaluation, ModelResult
+from tcvn_reco.analysis.evaluation.scorers import Models, OtherScores, choose_scorers, load_models
+from tcvn_reco.analysis.evaluation.weighting import (
+    Expressions,
+    Weighting,
+    check_options,
+    listed,
+    pot_of,
 )
-from tcvn_reco.analysis.evaluation.outcomes import Outcomes, Scorer, collect
-from tcvn_reco.analysis.inputs import File, Inputs, Progress, is_demo
-from tcvn_reco.analysis.statistics import Floats, ratio
+from tcvn_reco.analysis.inputs import Files, Inputs, Progress, has_gev, is_demo, lacks_truth
+from tcvn_reco.analysis.statistics import Bootstrap, Estimate, Resampled
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import NO_CLASS
-from tcvn_reco.modelfile import ModelSource
-from tcvn_reco.scoring.classifier import Classifier
-from tcvn_reco.selection import Status, is_scored
+from tcvn_reco.io import ReadError
 
-Model = ModelSource | Classifier
+__all__ = [
+    "Estimate",
+    "Evaluation",
+    "HeadResult",
+    "Matrices",
+    "ModelResult",
+    "NumberResult",
+    "evaluate",
+]
 
+BACKGROUND_RATES = (1e-2, 1e-3)
 
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    error: float
-
-
-@dataclass(frozen=True, eq=False)
-class Matrices:
-    """Rows are true classes and columns predicted ones; `counts` has one more, for unscored."""
-
-    classes: tuple[str, ...]
-    counts: NDArray[np.int64]
-    efficiency: Floats
-    purity: Floats
-
-    @classmethod
-    def of(cls, classes: tuple[str, ...], truth: NDArray[np.int64], scores: NDArray) -> Matrices:
-        known = truth != NO_CLASS
-        counts = confusion(truth[known], predictions(scores[known]), len(classes))
-        scored = counts[:, :-1]
-        efficiency = ratio(scored, counts.sum(1, keepdims=True))
-        return cls(classes, counts, efficiency, ratio(scored, scored.sum(0)))
-
-
-@dataclass(frozen=True, eq=False)
-class HeadResult:
-    """All but `fine` is about the coarse classes."""
-
-    entries: int
-    without_class: int
-    """Entries whose truth is none of the classes. They are in no figure."""
-    unscored: dict[str, int]
-    """Those with a class but no scores, by status."""
-    metrics: dict[str, Estimate]
-    difference_from_first: dict[str, Estimate] | None
-    """Given if the first model was judged on the same entries."""
-    coarse: Matrices
-    fine: Matrices | None
-    selectivity: dict[str, curves.Selectivity]
-    calibration: curves.Fractions
-    against_energy: dict[str, dict[str, curves.Fractions]]
-    """For `true` and `reconstructed` energy, `efficiency` and `purity`."""
-
-
-@dataclass(frozen=True, eq=False)
-class ModelResult:
-    name: str
-    sha256: list[str]
-    is_demo: bool
-    files: list[str]
-    slices_not_read: int
-    event: HeadResult
-    prong: HeadResult | None
-    """None if no prong with a true class was scored."""
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    inputs: list[dict[str, object]]
-    replicas: int
-    seed: int
-    models: list[ModelResult]
+_Firsts = dict[str, tuple[Outcomes, Resampled]]
+"""For each output, what the first model that has it made of it."""
 
 
 def evaluate(
-    files: Inputs | File | Iterable[File],
-    models: Model | Iterable[Model] | Mapping[str, Model] = (),
+    files: Files,
+    models: Models = (),
     *,
+    preset: str | None = None,
     labels: Sequence[str] = (),
+    scores: OtherScores | None = None,
+    weight: Expressions = (),
+    cuts: Expressions = (),
+    pot: float | None = None,
+    background_rates: Sequence[float] = BACKGROUND_RATES,
+    against: Expressions = (),
+    min_score: float | None = None,
     replicas: int = 200,
     seed: int = 0,
     threads: int = 1,
     progress: Progress | None = None,
 ) -> Evaluation:
-    """Judge `models`, and the stored scores named by `labels`. With neither: all stored scores."""
+    """Judge every output of some classifiers against the truth.
+
+    Args:
+        files: One sample: paths, or an `Inputs`.
+        models: Models to score with now: files, `"demo"` or `Classifier`s, by name if you wish.
+        preset: For TorchScript that `tcvn export` did not write: whose input and classes it has.
+        labels: Modules whose stored scores to judge. With no `models` either, all are judged.
+        scores: Other classifiers' columns, as in `{"CVN": {"nue": "cvn_nueid"}}`. A key is a class,
+            `OUTPUT.CLASS`, or the name of an output that is a number.
+        weight: An expression for each slice's weight, or several to multiply.
+        cuts: Expressions that entries must pass. One on prongs' columns removes only prongs.
+        pot: Scale the weights to this many protons on target, from the files' own.
+        background_rates: Find the cut on each score that lets these shares of background pass.
+        against: Expressions to give efficiency and purity against, beside the energies.
+        min_score: In those, select a class from this score up, and not where it is the likeliest.
+        replicas: Of the bootstrap.
+        seed: Of the bootstrap.
+        threads: For scoring.
+        progress: Called with each number of finished slices.
+
+    Raises:
+        InputError: An argument is invalid, a slice is given twice, or nothing can be judged.
+    """
     if replicas < 0 or seed < 0:
         raise InputError(f"replicas and seed cannot be negative, got {replicas} and {seed}")
-    inputs = Inputs.of(files)
-    scorers = collect(inputs, _load(models, threads), labels, progress)
-    judged = [_judge(scorer, replicas, seed) for scorer in scorers]
-    results = []
-    for scorer, heads in zip(scorers, judged, strict=True):
-        paired = heads is not judged[0]
-        summaries = {
-            name: head.summary(judged[0].get(name) if paired else None)
-            for name, head in heads.items()
-        }
-        paths = [str(reader.path) for reader in scorer.readers]
-        about = scorer.name, scorer.sha256, any(map(is_demo, scorer.sha256)), paths, scorer.not_read
-        results.append(ModelResult(*about, summaries["event"], summaries.get("prong")))
-    return Evaluation(inputs.describe(), replicas, seed, results)
+    if not all(0 < rate <= 1 for rate in background_rates):
+        raise InputError(f"a background rate is above 0 and at most 1, got {background_rates}")
+    check_options(pot, min_score)
+    inputs, weighting = Inputs.of(files), Weighting(listed(weight), listed(cuts))
+    asked = Selections(background_rates, min_score, listed(against))
+    if pot is not None:
+        pot_of(inputs.counts)  # to fail before the long part
+    scorers = choose_scorers(inputs, load_models(models, threads, preset), labels, scores or {})
+    for scorer in scorers:
+        event = inputs.with_truth(scorer.source.outputs[0])
+        for reader in scorer.readers if event.trained else ():
+            if lacks_truth(reader, event):
+                raise ReadError(
+                    f"{reader.path}: it lacks {event.truth or event.where}, the truth that "
+                    f"{scorer.name} was trained on; give --event-truth an expression, or standard"
+                )
+            if not (event.truth or reader.has_truth):
+                raise ReadError(
+                    f"{reader.path}: it holds no truth to evaluate against; --sample needs none"
+                )
+    firsts: _Firsts = {}
+    results = [
+        _judge(each, Bootstrap(each.slices, replicas, seed), asked, pot, firsts)
+        for each in collect(inputs, scorers, weighting, asked.against, progress)
+    ]
+    settings = weighting.weights, weighting.cuts, pot, min_score, replicas, seed
+    return Evaluation(inputs.describe(), *settings, results)
 
 
-@dataclass(frozen=True, eq=False)
-class _Judged:
-    outcomes: Outcomes
-    values: Floats
-    replicas: Floats
-
-    def summary(self, first: _Judged | None) -> HeadResult:
-        outcomes, classes = self.outcomes, self.outcomes.classes
-        known = outcomes.truth.coarse != NO_CLASS
-        truth, scores, status = (
-            outcomes.truth.coarse[known],
-            outcomes.coarse[known],
-            outcomes.status,
+def _judge(
+    collection: Collection,
+    bootstrap: Bootstrap,
+    asked: Selections,
+    pot: float | None,
+    firsts: _Firsts,
+) -> ModelResult:
+    scorer, own_pot = collection.scorer, None if pot is None else collection.pot()
+    results: dict[str, HeadResult | NumberResult] = {}
+    is_whole, in_gev, any_passed = not collection.rejected, all(map(has_gev, scorer.readers)), False
+    answered = collection.outcomes(pot / own_pot if pot and own_pot else 1)
+    for name, outcomes in answered.items():
+        flow, kept = collection.cut_flow(outcomes)
+        any_passed |= flow[-1].total > 0
+        judged = (
+            judge_classes(kept, flow, bootstrap, asked, in_gev)
+            if kept.spec.classes
+            else judge_number(kept, flow, bootstrap)
         )
-        codes, counts = np.unique(status[known & ~is_scored(status)], return_counts=True)
-        difference = None
-        if first and self._has_entries_of(first.outcomes):
-            difference = _estimates(self.values - first.values, self.replicas - first.replicas)
-        has_fine = classes.fine != classes.coarse and (outcomes.truth.fine != NO_CLASS).any()
-        found = (curves.selectivity(truth, scores, c) for c in range(len(classes.coarse)))
-        energies = {"true": outcomes.true_energy[known], "reconstructed": outcomes.energy[known]}
-        return HeadResult(
-            entries=len(known),
-            without_class=int((~known).sum()),
-            unscored={_status_name(code): int(n) for code, n in zip(codes, counts, strict=True)},
-            metrics=_estimates(self.values, self.replicas),
-            difference_from_first=difference,
-            coarse=Matrices.of(classes.coarse, truth, scores),
-            fine=Matrices.of(classes.fine, outcomes.truth.fine, outcomes.fine)
-            if has_fine
-            else None,
-            selectivity={name: one for name, one in zip(classes.coarse, found, strict=True) if one},
-            calibration=curves.calibration(truth, scores),
-            against_energy={
-                name: curves.against_energy(truth, scores, energy)
-                for name, energy in energies.items()
-                if (energy > 0).any()
-            },
-        )
-
-    def _has_entries_of(self, other: Outcomes) -> bool:
-        ours = self.outcomes
-        return (
-            ours.classes.coarse == other.classes.coarse
-            and np.array_equal(ours.truth.coarse, other.truth.coarse)
-            and np.array_equal(ours.slices, other.slices)
-            and np.array_equal(ours.true_energy, other.true_energy, equal_nan=True)
-        )
-
-
-def _judge(scorer: Scorer, replicas: int, seed: int) -> dict[str, _Judged]:
-    parts = {"event": scorer.event, "prong": scorer.prong}
-    heads = {name: Outcomes.concatenate(part) for name, part in parts.items() if part}
-    heads = {
-        name: head
-        for name, head in heads.items()
-        if (is_scored(head.status) & (head.truth.coarse != NO_CLASS)).any()
-    }
-    if "event" not in heads:
+        if judged is None:
+            continue
+        result, resampled = judged
+        first_outcomes, first = firsts.setdefault(name, (kept, resampled))
+        if first is not resampled and kept.has_entries_of(first_outcomes):
+            differences = dict(zip(result.metrics, (resampled - first).estimates, strict=True))
+            result = replace(result, difference_from_first=differences)
+        if isinstance(result, HeadResult) and not is_whole:
+            result = result.without_efficiencies()
+        results[name] = result
+    if not results:
+        weighting = collection.weighting
         raise InputError(
-            f"{scorer.name}: no scored slice has one of its classes as its truth; for classes of "
-            "your own, give --model and --event-truth"
+            "no slice passes the cuts with a weight above 0"
+            if (weighting.cuts or weighting.weights) and not any_passed
+            else f"{scorer.name}: no scored slice has one of its classes as its truth; for "
+            "classes of your own, give --event-truth"
         )
-    metrics = [BalancedMetrics(h.truth.coarse, h.coarse, h.slices) for h in heads.values()]
-    drawn = bootstrap(metrics, scorer.slices, replicas, seed)
-    return {
-        name: _Judged(head, measure(np.ones(scorer.slices)), values)
-        for (name, head), measure, values in zip(heads.items(), metrics, drawn, strict=True)
-    }
-
-
-def _estimates(values: Floats, replicas: Floats) -> dict[str, Estimate]:
-    return dict(
-        zip(METRICS, map(Estimate, values.tolist(), spread_of(replicas).tolist()), strict=True)
+    return ModelResult(
+        name=scorer.name,
+        sha256=scorer.sha256,
+        is_demo=any(map(is_demo, scorer.sha256)),
+        files=[str(reader.path) for reader in scorer.readers],
+        slices=collection.slices,
+        slices_not_read=collection.not_read,
+        slices_filtered_out=collection.rejected,
+        slices_without_weight=collection.without_weight,
+        pot_of_files=own_pot,
+        outputs=results,
+        not_judged=[name for name in answered if name not in results],
     )
-
-
-def _status_name(code: int) -> str:
-    return next((status.name.lower() for status in Status if status == code), f"status {code}")
-
-
-def _load(
-    models: Model | Iterable[Model] | Mapping[str, Model], threads: int
-) -> dict[str, Classifier]:
-    def loaded(model: Model) -> Classifier:
-        return model if isinstance(model, Classifier) else Classifier(model, threads)
-
-    if isinstance(models, Mapping):
-        return {name: loaded(model) for name, model in models.items()}
-    listed = [models] if isinstance(models, str | os.PathLike | Classifier) else list(models)
-    paths = [str(m.info.path if isinstance(m, Classifier) else m) for m in listed]
-    return dict(zip(model_names(paths), map(loaded, listed), strict=True))
-
-
-def model_names(paths: Sequence[str]) -> list[str]:
-    """Each file's stem; whole paths if those clash."""
-    stems = [Path(path).stem for path in paths]
-    if len(set(paths)) < len(paths):
-        raise InputError("a model is given twice; give each a name of its own")
-    return stems if len(set(stems)) == len(stems) else list(paths)

@@ -1,138 +1,135 @@
-"""What a cut on one class's score achieves. All counts are the sample's own, without weights."""
+"""What a cut on one class's score achieves."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import auc
 
-from tcvn_reco.analysis.evaluation.metrics import predictions
-from tcvn_reco.analysis.statistics import Floats, ratio
+from tcvn_reco.analysis.brief import Brief
+from tcvn_reco.analysis.evaluation.binning import by_class, score_edges
+from tcvn_reco.analysis.statistics import Floats, effective_entries, ratio, share
+from tcvn_reco.classes import NO_CLASS
 
-SCORE_EDGES = np.linspace(0, 1, 41)
-CALIBRATION_EDGES = np.linspace(0, 1, 11)
-ENERGY_EDGES = np.geomspace(0.001, 1000, 31)
-
+_SCORE_BINS = 40
 _CURVE_POINTS = 200
+_ROUNDING = 1 + 1e-9  # so that 1 entry in 1,000 meets a rate of 0.001
 
 
-@dataclass(frozen=True)
-class Cut:
-    """Entries pass if their score is at least `score`."""
+@dataclass(frozen=True, repr=False)
+class Cut(Brief):
+    """Entries pass if their score is at least `score`. Unscored ones fail."""
 
     score: float
-    signal: int
-    background: int
+    signal: float
+    """The sum of the weights that pass, as are `background` and `without_class`."""
+    signal_error: float
+    background: float
+    background_error: float
+    without_class: float
+    """Entries whose truth is none of the classes. They are not in `background`."""
     significance: float
     """s/√(s+b)."""
     efficiency: float
+    efficiency_error: float
     purity: float
+    purity_error: float
+    background_rate: float
+    """The share of the background that passes."""
+    background_rate_error: float
+
+    @classmethod
+    def at(
+        cls, score: float, values: Floats, truth: NDArray[np.int64], signal: int, weights: Floats
+    ) -> Cut:
+        """The cut at `score` on `values`, to select the true class `signal`."""
+        passes, is_signal, known = values >= score, truth == signal, truth != NO_CLASS
+        s, lost = weights[is_signal & passes], weights[is_signal & ~passes]
+        b, rejected = weights[known & ~is_signal & passes], weights[known & ~is_signal & ~passes]
+        numbers = [score, s.sum(), np.sqrt(s @ s), b.sum(), np.sqrt(b @ b)]
+        numbers += [weights[~known & passes].sum(), ratio(s.sum(), np.sqrt(s.sum() + b.sum()))]
+        for each in (share(s, lost), share(s, b), share(b, rejected)):
+            numbers += [each.value, each.error]
+        return cls(*map(float, numbers))
 
 
-@dataclass(frozen=True, eq=False)
-class Selectivity:
+@dataclass(frozen=True, eq=False, repr=False)
+class Selectivity(Brief):
     """One class against all others, at falling cuts. The arrays are thinned; the rest is exact."""
 
     cuts: Floats
     efficiency: Floats
+    """Among scored entries, as are `background_efficiency` and `auc`."""
     background_efficiency: Floats
     significance: Floats
     auc: float
     best_cut: Cut
-    histograms: NDArray[np.int64]
-    """(true classes, bins of `SCORE_EDGES`)."""
-
-
-@dataclass(frozen=True, eq=False)
-class Fractions:
-    """(classes, bins): `passed` of `total` entries, whose mean abscissa is `centre`."""
-
+    """The one with the largest s/√(s+b)."""
+    at_background_rate: dict[float, Cut | None]
+    """For each rate, the cut that keeps most signal and at most that share of the background.
+    None if the background has too few entries to measure so low a rate, or no cut reaches it."""
     edges: Floats
-    centre: Floats
-    passed: NDArray[np.int64]
-    total: NDArray[np.int64]
+    histograms: Floats
+    """(true classes, bins of `edges`): sums of weights."""
 
-    @property
-    def value(self) -> Floats:
-        return ratio(self.passed, self.total)
-
-    @property
-    def interval(self) -> tuple[Floats, Floats]:
-        """Wilson's, at one standard deviation."""
-        middle = (self.passed + 0.5) / (self.total + 1)
-        half = np.sqrt(self.passed * (1 - self.value) + 0.25) / (self.total + 1)
-        return middle - half, middle + half
+    def without_efficiencies(self) -> Selectivity:
+        """What still holds if a filter has removed entries."""
+        rates = ("efficiency", "efficiency_error", "background_rate", "background_rate_error")
+        unknown = np.full(len(self.cuts), np.nan)
+        return replace(
+            self,
+            efficiency=unknown,
+            background_efficiency=unknown,
+            auc=np.nan,
+            best_cut=replace(self.best_cut, **dict.fromkeys(rates, np.nan)),
+            at_background_rate={},
+        )
 
 
 def selectivity(
-    truth: NDArray[np.int64], scores: NDArray[np.floating], signal: int
+    truth: NDArray[np.int64],
+    scores: NDArray[np.floating],
+    signal: int,
+    weights: Floats,
+    background_rates: Sequence[float] = (),
 ) -> Selectivity | None:
-    """None if no entry of the class was scored. The ROC curve is of scored entries alone."""
-    scored, all_signal = scores[:, 0] >= 0, int((truth == signal).sum())
-    truth, values = truth[scored], scores[scored, signal].astype(float)
-    if not (truth == signal).any():
+    """Scan the score of the class `signal`. None if no entry of that class has one."""
+    values = scores[:, signal].astype(float)
+    order = np.flatnonzero(~np.isnan(values) & (truth != NO_CLASS) & (weights > 0))
+    order = order[np.argsort(-values[order])]
+    ranked, is_signal = values[order], truth[order] == signal
+    if not is_signal.any():
         return None
-    order = np.argsort(-values)
-    last_of_value = np.flatnonzero(np.diff(values[order], append=-np.inf))
-    cuts, s = values[order][last_of_value], np.cumsum(truth[order] == signal)[last_of_value]
-    b = last_of_value + 1 - s
-    significance = s / np.sqrt(s + b)
-    at = significance.argmax()
-    rates = s[at] / all_signal, s[at] / (s[at] + b[at])
-    best = Cut(cuts[at], int(s[at]), int(b[at]), significance[at], *rates)
-    efficiency, leak = s / s[-1], ratio(b, b[-1])
-    area = auc(np.r_[0, leak], np.r_[0, efficiency]) if b[-1] else np.nan
+    last_of_value = np.flatnonzero(np.diff(ranked, append=-np.inf))
+    cuts = ranked[last_of_value]
+    s, b = ((weights[order] * kind).cumsum()[last_of_value] for kind in (is_signal, ~is_signal))
+    significance, efficiency, leak = s / np.sqrt(s + b), s / s[-1], ratio(b, b[-1])
+    area = np.diff(leak, prepend=0) @ (efficiency - np.diff(efficiency, prepend=0) / 2)
+    background = weights[(truth != signal) & (truth != NO_CLASS)]
+
+    def cut(position: int | np.integer) -> Cut:
+        return Cut.at(cuts[position], values, truth, signal, weights)
+
+    def cut_for(rate: float) -> Cut | None:
+        allowed = b.searchsorted(rate * background.sum() * _ROUNDING, "right")
+        measurable = rate * effective_entries(background) * _ROUNDING >= 1
+        return cut(s[:allowed].argmax()) if measurable and allowed and s[allowed - 1] else None
+
     # Even steps along the curve as it is drawn: against log(background), and against the cut.
-    path = efficiency + np.log1p(b) / np.log1p(max(b[-1], 1)) - cuts
-    shown = np.unique([at, *path.searchsorted(np.linspace(path[0], path[-1], _CURVE_POINTS))])
-    histograms = _counts(truth, _bins(values, SCORE_EDGES), scores.shape[1], SCORE_EDGES)
-    thinned = (array[shown] for array in (cuts, efficiency, leak, significance))
-    return Selectivity(*thinned, area, best, histograms)  # type: ignore[call-arg]
-
-
-def calibration(truth: NDArray[np.int64], scores: NDArray[np.floating]) -> Fractions:
-    """In bins of each class's score, the entries that truly belong to the class."""
-    scored, size = scores[:, 0] >= 0, scores.shape[1]
-    classes = np.broadcast_to(np.arange(size), (scored.sum(), size))
-    right = truth[scored, None] == classes
-    return _fractions(
-        classes.ravel(), scores[scored].ravel(), right.ravel(), size, CALIBRATION_EDGES
+    edges, leaked = score_edges(ranked, _SCORE_BINS), (~is_signal).cumsum()[last_of_value]
+    path = efficiency + np.log1p(leaked) / np.log1p(max(leaked[-1], 1)) - cuts / np.ptp(edges)
+    best, steps = significance.argmax(), np.linspace(path[0], path[-1], _CURVE_POINTS)
+    shown = np.unique([best, np.argmax(b > 0), *path.searchsorted(steps)])
+    return Selectivity(
+        cuts=cuts[shown],
+        efficiency=efficiency[shown],
+        background_efficiency=leak[shown],
+        significance=significance[shown],
+        auc=float(area),
+        best_cut=cut(best),
+        at_background_rate={rate: cut_for(rate) for rate in background_rates},
+        edges=edges,
+        histograms=by_class(truth[order], ranked, weights[order], scores.shape[1], edges).values(),
     )
-
-
-def against_energy(
-    truth: NDArray[np.int64], scores: NDArray[np.floating], energy: Floats
-) -> dict[str, Fractions]:
-    """The efficiency and the purity of taking the likeliest class."""
-    predicted, size = predictions(scores), scores.shape[1]
-    right, known = predicted == truth, energy > 0
-    # A class that never has this energy, as cosmic rays have no true one, would seem all impure.
-    judged = known & np.isin(predicted, truth[known])
-    chosen = {"efficiency": (truth, known), "purity": (predicted, judged)}
-    return {
-        name: _fractions(classes[use], energy[use], right[use], size, ENERGY_EDGES)
-        for name, (classes, use) in chosen.items()
-    }
-
-
-def _fractions(
-    classes: NDArray[np.int64], x: NDArray, passed: NDArray[np.bool_], size: int, edges: Floats
-) -> Fractions:
-    bins = _bins(x, edges)
-    total = _counts(classes, bins, size, edges)
-    centre = ratio(_counts(classes, bins, size, edges, x), total)
-    return Fractions(edges, centre, _counts(classes[passed], bins[passed], size, edges), total)
-
-
-def _bins(x: NDArray, edges: Floats) -> NDArray[np.int64]:
-    """The outer bins take what lies beyond them."""
-    return edges[1:-1].searchsorted(x, "right")
-
-
-def _counts(
-    classes: NDArray, bins: NDArray, size: int, edges: Floats, weights: NDArray | None = None
-) -> NDArray:
-    width = len(edges) - 1
-    return np.bincount(classes * width + bins, weights, size * width).reshape(size, width)

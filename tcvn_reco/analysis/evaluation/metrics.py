@@ -1,96 +1,109 @@
-"""The paper's class-balanced figures, with bootstrap errors."""
+"""The paper's class-balanced figures, and confusion matrices. Unscored entries hold NaN."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tcvn_reco.analysis.brief import Brief
 from tcvn_reco.analysis.statistics import Floats, ratio
-from tcvn_reco.io import NO_CLASS
+from tcvn_reco.classes import NO_CLASS
 from tcvn_reco.labels import mean_recall
 
 METRICS = ("accuracy", "precision", "recall", "auc")
 
+_TINY = np.finfo(float).tiny
+
 
 def predictions(scores: NDArray[np.floating]) -> NDArray[np.int64]:
-    """The likeliest class. An unscored entry, whose scores are negative, gets one past the last."""
-    return np.where(scores[:, 0] < 0, scores.shape[1], scores.argmax(1))
+    """The likeliest class. An entry that lacks a score gets one past the last."""
+    return np.where(np.isnan(scores).any(1), scores.shape[1], scores.argmax(1))
 
 
 def confusion(
-    truth: NDArray[np.int64],
-    predicted: NDArray[np.int64],
-    size: int,
-    weights: NDArray | None = None,
+    truth: NDArray[np.int64], predicted: NDArray[np.int64], size: int, weights: Floats | None = None
 ) -> NDArray:
     """Rows are true classes and columns predicted ones; a last column counts unscored entries."""
     return np.bincount(truth * (size + 1) + predicted, weights, size * (size + 1)).reshape(size, -1)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Matrices(Brief):
+    """Rows are true classes, and columns predicted ones."""
+
+    classes: tuple[str, ...]
+    counts: Floats
+    """Sums of weights, with one more column for unscored entries."""
+    entries: NDArray[np.int64]
+    """The same without weights."""
+    efficiency: Floats
+    purity: Floats
+
+    @classmethod
+    def of(
+        cls, classes: tuple[str, ...], truth: NDArray[np.int64], scores: NDArray, weights: Floats
+    ) -> Matrices:
+        """From each entry's true class, its scores (entries, classes), and its weight."""
+        known = truth != NO_CLASS
+        cells = truth[known], predictions(scores[known]), len(classes)
+        counts = confusion(*cells, weights[known])
+        scored = counts[:, :-1]
+        efficiency = ratio(scored, counts.sum(1, keepdims=True))
+        return cls(classes, counts, confusion(*cells), efficiency, ratio(scored, scored.sum(0)))
+
+
 class BalancedMetrics:
-    """Gives `METRICS` for any weighting of the slices, in linear time once it has sorted.
+    """Gives its figures for any weights of the entries, in linear time once it has sorted.
 
     Every class that occurs counts equally. An unscored entry is wrong for accuracy and recall;
-    it predicts nothing, so it enters neither the precision nor the AUC.
+    it predicts nothing, so it enters neither the precision nor an AUC.
     """
 
-    def __init__(
-        self, truth: NDArray[np.int64], scores: NDArray[np.floating], slices: NDArray[np.int64]
-    ) -> None:
-        known = truth != NO_CLASS
-        self._truth, scores, self._slices = truth[known], scores[known], slices[known]
-        self._size, self._predicted = scores.shape[1], predictions(scores)
-        scored = self._predicted < self._size
-        members = [np.flatnonzero(scored & (self._truth == c)) for c in range(self._size)]
-        self._pairs = []
+    def __init__(self, truth: NDArray[np.int64], scores: NDArray[np.floating]) -> None:
+        self._truth, self._size, self._predicted = truth, scores.shape[1], predictions(scores)
+        has_score = ~np.isnan(scores)
+        self._is_complete = has_score.any(0).all()
+        members = [np.flatnonzero(has_score.any(1) & (truth == c)) for c in range(self._size)]
+        self._pairs = {}
         for signal, background in permutations(range(self._size), 2):
-            ranked = [
-                entries[np.argsort(scores[entries, signal])]
-                for entries in (members[signal], members[background])
-            ]
-            ours, theirs = (scores[entries, signal] for entries in ranked)
-            beaten = theirs.searchsorted(ours, "left"), theirs.searchsorted(ours, "right")
-            self._pairs.append((*(self._slices[entries] for entries in ranked), *beaten))
+            if has_score[:, signal].any():
+                ranked = [
+                    entries[np.argsort(scores[entries, signal])]
+                    for entries in (members[signal], members[background])
+                ]
+                ours, theirs = (scores[entries, signal] for entries in ranked)
+                beaten = theirs.searchsorted(ours, "left"), theirs.searchsorted(ours, "right")
+                self._pairs[signal, background] = (*ranked, *beaten)
 
     def __call__(self, weights: Floats) -> Floats:
-        counts = confusion(self._truth, self._predicted, self._size, weights[self._slices])
+        """`METRICS`, then each class's AUC against all the others.
+
+        `METRICS` are NaN for a classifier that gives only some classes a score.
+        """
+        won, pairs = self._contests(weights)
+        against_rest = ratio(won.sum(1), pairs.sum(1))
+        counts = confusion(self._truth, self._predicted, self._size, weights)
         present = np.flatnonzero(counts.sum(1))
-        if not len(present):
-            return np.full(len(METRICS), np.nan)
+        if not (len(present) and self._is_complete):
+            return np.concatenate([np.full(len(METRICS), np.nan), against_rest])
         scored = counts[present, :-1]
-        balanced = np.nan_to_num(ratio(scored, scored.sum(1, keepdims=True)))[:, present]
+        balanced = (scored / np.maximum(scored.sum(1, keepdims=True), _TINY))[:, present]
+        precision = (balanced.diagonal() / np.maximum(balanced.sum(0), _TINY)).mean()
         recall = mean_recall(np.stack([counts.diagonal(), counts.sum(1)]))
-        precision = np.nan_to_num(ratio(balanced.diagonal(), balanced.sum(0))).mean()
+        # Hand and Till's AUC is the mean over ordered pairs of classes.
+        auc = (won[pairs > 0] / pairs[pairs > 0]).mean() if pairs.any() else np.nan
         # With equal class weights, the share of right answers is the mean recall.
-        return np.array([recall, precision, recall, self._auc(weights)])
+        return np.array([recall, precision, recall, auc, *against_rest])
 
-    def _auc(self, weights: Floats) -> float:
-        """Hand and Till's: the mean, over ordered pairs of classes, of P(signal ranks higher)."""
-        areas = []
-        for signal, background, beaten, beaten_or_tied in self._pairs:
-            ours, below = weights[signal], np.concatenate([[0], weights[background].cumsum()])
-            if pairs := ours.sum() * below[-1]:
-                areas.append(ours @ (below[beaten] + below[beaten_or_tied]) / (2 * pairs))
-        return float(np.mean(areas)) if areas else np.nan
-
-
-def bootstrap(metrics: Sequence[BalancedMetrics], slices: int, replicas: int, seed: int) -> Floats:
-    """(metrics, replicas, `METRICS`). Whole slices are drawn, since their prongs are correlated.
-
-    A seed draws the same slices for every model, so differences between models are paired.
-    """
-    random = np.random.default_rng(seed)
-    results = np.empty((len(metrics), replicas, len(METRICS)))
-    for replica in range(replicas):
-        weights = np.bincount(random.integers(slices, size=slices), minlength=slices).astype(float)
-        results[:, replica] = [measure(weights) for measure in metrics]
-    return results
-
-
-def spread_of(replicas: Floats) -> Floats:
-    """The standard deviation of each column's defined values."""
-    columns = (column[np.isfinite(column)] for column in replicas.T)
-    return np.array([column.std(ddof=1) if len(column) > 1 else np.nan for column in columns])
+    def _contests(self, weights: Floats) -> Floats:
+        """(2, signal, background): the weight of the pairs that the signal wins, and of all."""
+        table = np.zeros((2, self._size, self._size))
+        for cell, (signal, background, beaten, beaten_or_tied) in self._pairs.items():
+            ours, below = weights.take(signal), np.zeros(len(background) + 1)
+            weights.take(background).cumsum(out=below[1:])
+            won = ours @ (below.take(beaten) + below.take(beaten_or_tied)) / 2
+            table[:, cell[0], cell[1]] = won, ours.sum() * below[-1]
+        return table

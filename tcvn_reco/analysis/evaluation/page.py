@@ -2,120 +2,83 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 from tcvn_reco.analysis import evaluation_plots as plots
-from tcvn_reco.analysis.evaluation import Estimate, Evaluation, HeadResult, ModelResult
-from tcvn_reco.analysis.report import STAND_IN, Report, number
+from tcvn_reco.analysis.evaluation import Evaluation, HeadResult, ModelResult, NumberResult, tables
+from tcvn_reco.analysis.evaluation_plots.numbers import MIN_ENTRIES, draw_residuals
+from tcvn_reco.analysis.report import Report, Table, amount, number
 from tcvn_reco.analysis.style import class_name
 
-_METRICS = {
-    "accuracy": "Accuracy",
-    "precision": "Precision",
-    "recall": "Recall",
-    "auc": "ROC AUC",
-}
-_UNITS = {"event": "Slices", "prong": "Prongs"}
-
-Table = tuple[list[str], list[list[str]]]
+_BARS = (
+    f"Bars are 68% Wilson intervals; bins worth under {plots.MIN_ENTRIES} entries are not drawn."
+)
 
 
 def fill_report(report: Report, evaluation: Evaluation) -> None:
+    """Add all of an evaluation's tables, pictures and numbers."""
     report.numbers = evaluation
-    models = evaluation.models
-    for note in notes(evaluation):
+    for note in evaluation.notes():
         report.note(note)
     report.heading("Summary")
+    report.text(sample_text(evaluation))
     report.text(
-        "Every class counts equally, as in the paper's Tables 1 and 2, which makes accuracy equal "
-        "to recall. The AUC is one-versus-one. An unscored entry is wrong for accuracy and recall, "
-        "and in no other figure of the table. Errors are standard deviations over "
+        "In these tables every class counts equally, as in the paper's Tables 1 and 2, which makes "
+        "accuracy equal to recall. ROC AUC is one-versus-one. An unscored entry is wrong for "
+        "accuracy and recall, and in no other figure here. Errors are standard deviations over "
         f"{evaluation.replicas} bootstrap replicas of the slices."
     )
-    for kind in _UNITS:
-        if heads := heads_of(evaluation, kind):
-            report.heading(f"{kind.capitalize()} classification", 3)
-            report.table(*metrics_table(heads))
-            if any(head.difference_from_first for head in heads.values()):
-                report.table(*_differences(heads))
-    for kind in _UNITS:
-        if heads := heads_of(evaluation, kind):
-            report.heading(f"{kind.capitalize()}s")
-            report.picture(
-                f"{kind}-roc",
-                plots.draw_roc(heads, f"{kind.capitalize()} ROC curves"),
-                "Each class against all the others, for scored entries (Figures 15 and 16).",
-            )
-            for position, model in enumerate(models, 1):
-                if model.name in heads:
-                    stem = f"{kind}-{position}" if len(models) > 1 else kind
-                    _add_head(report, stem, kind, model.name, heads[model.name])
+    outputs = evaluation.by_output()
+    for name, results in outputs.items():
+        report.table(*tables.summary(results, name))
+        report.table(*tables.differences(results))
+    numbering = {model.name: position for position, model in enumerate(evaluation.models, 1)}
+    for name, results in outputs.items():
+        report.heading(f"Output: {name}")
+        if len(flow := next(iter(results.values())).cut_flow) > 1:
+            report.table(*tables.cut_flow(flow))
+        heads = {model: each for model, each in results.items() if isinstance(each, HeadResult)}
+        if heads:
+            _add_side_by_side(report, name, heads)
+        for model, result in results.items():
+            stem = f"{name}-{numbering[model]}" if len(numbering) > 1 else name
+            report.heading(f"{model}: {name}", 3)
+            if isinstance(result, HeadResult):
+                _add_classes(report, stem, f"{model}: {name}", result, evaluation)
+            else:
+                _add_number(report, stem, model, name, result)
     report.heading("Inputs")
     report.table(("File", "Format", "Slices"), (list(row.values()) for row in evaluation.inputs))
-    report.table(("Model", "SHA-256", "Files"), map(_origin, models))
+    report.table(("Model", "SHA-256", "Files"), map(_origin, evaluation.models))
 
 
-def heads_of(evaluation: Evaluation, kind: str) -> dict[str, HeadResult]:
-    """Each model's results for `event` or `prong`."""
-    return {m.name: head for m in evaluation.models if (head := getattr(m, kind))}
+def terminal_tables(evaluation: Evaluation) -> list[Table]:
+    """The main tables, without what is too wide for a terminal."""
+    found = []
+    for name, results in evaluation.by_output().items():
+        first = next(iter(results.values()))
+        found += [tables.cut_flow(first.cut_flow)] if len(first.cut_flow) > 1 else []
+        found += [tables.summary(results, name), tables.differences(results)]
+        if isinstance(first, HeadResult) and name == "event":
+            header, rows = tables.best_cuts(first)
+            header[0], kept = "Best cut", (0, 1, 2, 3, 5, 6)
+            header, *rows = ([row[at] for at in kept] for row in (header, *rows))
+            found.append(Table(header, rows))
+    return [table for table in found if table.rows]
 
 
-def notes(evaluation: Evaluation) -> list[str]:
-    models = evaluation.models
-    found = [STAND_IN] if any(model.is_demo for model in models) else []
-    if any(model.files != models[0].files for model in models):
-        found.append("The files were scored by different models, so each is judged on its own.")
-    for model in models:
-        if len(model.sha256) > 1:
-            found.append(f"{model.name}: the files merge the scores of {len(model.sha256)} models.")
-        if model.slices_not_read:
-            found.append(
-                f"{model.name}: {model.slices_not_read:,} slices that the job never read are "
-                "left out."
-            )
-        if not model.prong:
-            found.append(f"{model.name}: no prong has both scores and a true class.")
-        for kind, head in (("event", model.event), ("prong", model.prong)):
-            totals = (
-                zip(head.coarse.classes, head.coarse.counts.sum(1), strict=True) if head else ()
-            )
-            if absent := [class_name(name) for name, total in totals if not total]:
-                found.append(
-                    f"{model.name}: no {kind} is truly {' or '.join(absent)}; the averages are "
-                    "over the other classes."
-                )
-    return found
-
-
-def metrics_table(heads: Mapping[str, HeadResult]) -> Table:
-    def unscored(head: HeadResult) -> str:
-        causes = [f"{n:,} ({code.replace('_', ' ')})" for code, n in head.unscored.items()]
-        return "; ".join(causes) or "0"
-
-    results = heads.values()
-    rows = [
-        [name, *(_shown(head.metrics[metric]) for head in results)]
-        for metric, name in _METRICS.items()
-    ]
-    rows += [
-        ["Counted", *(f"{head.entries - head.without_class:,}" for head in results)],
-        ["Of those, unscored", *map(unscored, results)],
-        ["Left out, of no class", *(f"{head.without_class:,}" for head in results)],
-    ]
-    return ["", *heads], rows
-
-
-def _differences(heads: Mapping[str, HeadResult]) -> Table:
-    paired = {name: d for name, head in heads.items() if (d := head.difference_from_first)}
-    rows = [
-        [name, *(_shown(difference[metric], "+.4f") for difference in paired.values())]
-        for metric, name in _METRICS.items()
-    ]
-    return [f"Paired difference from {next(iter(heads))}", *paired], rows
-
-
-def _shown(estimate: Estimate, form: str = ".3f") -> str:
-    return number(estimate.value, estimate.error, form)
+def sample_text(evaluation: Evaluation) -> str:
+    """How entries were weighted and cut."""
+    weights, own = " × ".join(evaluation.weights), evaluation.models[0].pot_of_files
+    text = f"Slices have the weight {weights}." if weights else "Slices have equal weights."
+    if evaluation.pot and own:
+        text += f" Yields are scaled from the files' {amount(own)} POT to {amount(evaluation.pot)}."
+    elif not weights:
+        text += " Purities and cuts hold for this mixture of classes alone."
+    if evaluation.cuts:
+        text += f" Figures are for entries that pass {', and '.join(evaluation.cuts)}."
+    return text
 
 
 def _origin(model: ModelResult) -> list[str]:
@@ -124,47 +87,88 @@ def _origin(model: ModelResult) -> list[str]:
     return [model.name, hashes, model.files[0] + more]
 
 
-def _add_head(report: Report, stem: str, kind: str, model: str, head: HeadResult) -> None:
-    report.heading(f"{model}: {kind}s", 3)
-    for matrices in filter(None, (head.coarse, head.fine)):
-        size = len(matrices.classes)
+def _add_side_by_side(report: Report, name: str, heads: Mapping[str, HeadResult]) -> None:
+    if any(math.isfinite(c.auc) for head in heads.values() for c in head.selectivity.values()):
         report.picture(
-            f"{stem}-matrices-{'coarse' if matrices is head.coarse else 'fine'}",
-            plots.draw_matrices(matrices, f"{model}: {size} {kind} classes"),
-            "The likeliest class against the truth (Figures 4 and 8–12). Purity depends on this "
-            "sample's mixture of classes; the summary's precision is for an equal mixture. Grey "
-            "classes never occur, or are never predicted.",
+            f"{name}-roc",
+            plots.draw_roc(heads, f"ROC curves: {name}"),
+            "Each class against all the others, for scored entries (Figures 15 and 16). A curve "
+            "starts where the first background entry passes.",
         )
-    report.picture(
-        f"{stem}-scores",
-        plots.draw_scores(head, _UNITS[kind], f"{model}: {kind} scores"),
-        "Signal, filled, and each background (Figures 13 and 14). The dotted cut maximises "
-        "s/√(s+b) for this sample's own counts, with no weights for exposure or oscillation.",
-    )
-    cuts = {name: curve.best_cut for name, curve in head.selectivity.items()}
-    report.table(
-        ("Signal", "Score at least", "s", "b", "s/√(s+b)", "Efficiency", "Purity"),
-        (
-            [
-                *(class_name(name), number(cut.score), f"{cut.signal:,}", f"{cut.background:,}"),
-                *(number(cut.significance, form=".1f"), number(cut.efficiency), number(cut.purity)),
-            ]
-            for name, cut in cuts.items()
-        ),
-    )
-    errors = f"Bars are 68% Wilson intervals; bins under {plots.MIN_ENTRIES} entries are not drawn."
+    for kind in ("coarse", "fine"):
+        if shown := {model: m for model, head in heads.items() if (m := getattr(head, kind))}:
+            (model, first), *others = shown.items()
+            title = f"{len(first.classes)} {name} classes"
+            report.picture(
+                f"{name}-matrices-{kind}",
+                plots.draw_matrices(*(shown, title) if others else (first, f"{model}: {title}")),
+                "The likeliest class against the truth (Figures 4 and 8–12). Purity is for this "
+                "sample's weighted mixture of classes; the summary's precision is for an equal "
+                "one. Blank cells are under 0.005. Grey classes never occur, or are never "
+                "predicted.",
+            )
+
+
+def _add_classes(
+    report: Report, stem: str, title: str, head: HeadResult, evaluation: Evaluation
+) -> None:
+    is_weighted = evaluation.weights or evaluation.pot
+    unit = f"Weighted {head.per}s" if is_weighted else f"{head.per.capitalize()}s"
+    if head.selectivity:
+        report.picture(
+            f"{stem}-scores",
+            plots.draw_scores(head, unit, f"{title} scores"),
+            "Signal, filled, and each background (Figures 13 and 14). The dotted cut maximises "
+            "s/√(s+b).",
+        )
+        report.table(*tables.best_cuts(head))
+    if (table := tables.background_cuts(head)).rows:
+        report.text(
+            "These cuts keep most signal for a stated share of the background. A rate is out of "
+            "reach if the background is worth too few entries to measure it, or no cut meets it."
+        )
+        report.table(*table)
+    lowest = evaluation.min_score
+    selection = "the likeliest class" if lowest is None else f"scores of at least {lowest:g}"
     if head.against_energy:
         report.picture(
             f"{stem}-energy",
-            plots.draw_against_energy(head, kind, f"{model}: {kind}s against energy"),
-            "Taking the likeliest class. An entry without the energy in question, such as a "
-            f"cosmic ray without a true one, is neither signal nor background there. {errors}",
+            plots.draw_against_energy(head, f"{title} against energy"),
+            f"Selecting {selection}. An entry without the energy in question, such as a cosmic "
+            f"ray without a true one, is neither signal nor background there. {_BARS}",
         )
-    else:
-        report.text("The files give no energies, so nothing is shown against energy.")
+    for position, (column, rates) in enumerate(head.against.items(), 1):
+        report.picture(
+            f"{stem}-against-{position}",
+            plots.draw_against({column: rates}, head.classes, title),
+            f"Selecting {selection}. The outer bins take what lies beyond them. {_BARS}",
+        )
+    if head.calibration:
+        shares = zip(map(class_name, head.classes), head.prior or (), strict=False)
+        prior = ", ".join(f"{name} {share:.0%}" for name, share in shares)
+        mixture = f"reweighted to the model's prior ({prior})" if prior else "as they are here"
+        report.picture(
+            f"{stem}-calibration",
+            plots.draw_calibration(head, f"{title} calibration"),
+            f"On the diagonal a score is a probability, with the classes {mixture}. The "
+            "calibration error is the mean gap between the top score and the share of right "
+            f"answers, over ten bins. {_BARS}",
+        )
+
+
+def _add_number(report: Report, stem: str, model: str, name: str, result: NumberResult) -> None:
+    residual = "(estimate − truth) / truth" if result.is_relative else "estimate − truth"
+    text = f"The bias is the median of {residual}, and the resolution half its central 68%."
+    if result.calorimetric:
+        scale = number(result.calorimetric_scale, form=".4g")
+        text += (
+            f" The calorimetric sum is multiplied by {scale}, which takes its overall bias away."
+        )
+    report.text(text)
+    report.table(*tables.residuals(result))
     report.picture(
-        f"{stem}-calibration",
-        plots.draw_calibration(head, f"{model}: {kind} calibration"),
-        "On the diagonal, a score is the probability of its class in this sample. Training with "
-        f"class weights or a focal loss moves scores off it. {errors}",
+        f"{stem}-residuals",
+        draw_residuals(result, name, f"{model}: {name}"),
+        f"A class's bins hold equally many entries; those worth under {MIN_ENTRIES} are not "
+        "drawn. A Gaussian error covers 68%.",
     )

@@ -3,48 +3,41 @@
 from __future__ import annotations
 
 import csv
-import heapq
-from collections.abc import Iterable
-from typing import NamedTuple, TextIO
+from collections.abc import Mapping
+from functools import cache
+from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.analysis.attention import AttentionByClass, attention
+from tcvn_reco.analysis.brief import Brief
 from tcvn_reco.analysis.display.slice_view import SliceView, view_slice
+from tcvn_reco.analysis.explanation.gallery import Case, extended
 from tcvn_reco.analysis.geometry import GeometrySource, fitting_geometry, load_geometry
-from tcvn_reco.analysis.inputs import File, Inputs, Progress, most_specific, specific_names
+from tcvn_reco.analysis.identity import Census
+from tcvn_reco.analysis.inputs import Files, Inputs, Progress, most_specific, specific_names
 from tcvn_reco.analysis.leave_one_out import LeaveOneOut, LeaveOneOutByClass, leave_one_out
-from tcvn_reco.analysis.network import frozen
+from tcvn_reco.analysis.network import Tokens, frozen
 from tcvn_reco.analysis.saliency import Smoothing
 from tcvn_reco.analysis.saliency.aligned_study import AlignedStudy, Origin
+from tcvn_reco.classes import NO_CLASS, Labels
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import NO_CLASS, Chunk, Labels, Reader
-from tcvn_reco.maps import offsets_of
+from tcvn_reco.io import Chunk, Reader
 from tcvn_reco.modelfile import ModelSource
 from tcvn_reco.scoring.classifier import Classifier
+from tcvn_reco.scoring.fit import check_fit
 from tcvn_reco.selection import Selection
+from tcvn_reco.values import offsets_of
 
-_CHUNK = 100
+_CHUNK = 250
 _SLICES_TO_TELL = 1000
-_EXAMPLE_PRONGS = 3
+_EXAMPLE_PRONGS, _EXAMPLE_PIXELS = 3, 100
 _PRONG_TRUTH = ("prong_true_pdg", "prong_true_label3d", "prong_true_target")
 
 
-class Case(NamedTuple):
-    """A slice, or one of its prongs, for the gallery."""
-
-    score: float
-    """Of the predicted class."""
-    predicted: str
-    truth: str | None
-    reader: Reader
-    entry: int
-    prong: int | None
-
-
-class Explanation:
-    """The results of `explain`. A head without truth is grouped by predicted class."""
+class Explanation(Brief):
+    """The results of `explain`. An output without truth is grouped by predicted class."""
 
     def __init__(
         self,
@@ -56,110 +49,123 @@ class Explanation:
         gallery: int,
         seed: int,
     ) -> None:
-        self.inputs, self.classifier, self.network = inputs, Classifier(model), frozen(model)
-        info, self._gallery_size = self.classifier.info, gallery
-        names = info.event.coarse, specific_names(info.prong)
+        self.inputs, self.network, self.classifier = inputs, frozen(model), Classifier(model)
+        info = self.classifier.info
+        names = info.event_classes.coarse, specific_names(info.prong_classes)
         self.attention = AttentionByClass(*names)
         self.residual = AttentionByClass(*names)
         """The same for `Attention.with_residuals`."""
         self.leave_one_out = LeaveOneOutByClass(*names)
         self.saliency = AlignedStudy(self.network, origin, smoothing, seed)
-        self.gallery: dict[str, list[Case]] = {"event": [], "prong": []}
-        """The most confident mistakes; without truth, the least confident answers."""
-        self.example: tuple[Reader, int] | None = None
-        """An early slice with a few prongs and many hits."""
+        self._gallery_size, self._census = gallery, Census()
+        self.gallery: dict[str, list[Case]] = {
+            spec.name: [] for spec in info.outputs if spec.classes and spec.trained
+        }
+        """Each output's most confident mistakes; without truth, its least confident answers."""
+        self.example: SliceView | None = None
+        """An early slice with a few prongs and a middling number of hits."""
         self.counts = dict.fromkeys(("slices", "scored_slices", "prongs", "scored_prongs"), 0)
-        self.has_truth = {"event": True, "prong": True}
+        self.has_truth = {spec.name: True for spec in info.outputs if spec.classes}
         self.geometries = {}
         self.not_aligned: dict[str, str] = {}
         """The files that are not in `saliency`, each with the cause."""
         given = None if geometry is None else load_geometry(geometry)
-        for reader in inputs.readers:
-            with reader:
-                reader.require_maps(info.map_shape)
-                self.geometries[reader] = given or fitting_geometry(reader, info.map_shape)
-                self._look_for_truth(reader.read(0, _SLICES_TO_TELL))
+        for reader in inputs.in_turn():
+            check_fit(reader, info)
+            self.geometries[reader] = given or fitting_geometry(reader, info)
+            self._look_for_truth(reader.read(0, _SLICES_TO_TELL))
             if cause := self.saliency.obstacle(reader, self.geometries[reader]):
                 self.not_aligned[str(reader.path)] = cause
 
+    @property
+    def relates_prongs(self) -> bool:
+        """Whether the model lets prongs inform the event's scores."""
+        return not self.network.config.prong_choice.alone
+
     def _look_for_truth(self, chunk: Chunk) -> None:
         """By the labels and not the columns, which files of real data may have but not fill."""
-        info = self.classifier.info
-        events = self.inputs.event_labels(chunk, info.event).coarse
-        self.has_truth["event"] &= bool((events != NO_CLASS).any())
-        if chunk.reader.has_prong_maps and chunk.prong_counts.any():
-            prongs = most_specific(self.inputs.prong_labels(chunk, info.prong), info.prong)
-            # A cosmic slice's truth labels its prongs too, with no truth of their own.
-            own = self.inputs.prong_truth or any(name in chunk for name in _PRONG_TRUTH)
-            self.has_truth["prong"] &= bool(own and (prongs != NO_CLASS).any())
-
-    def view(self, reader: Reader, entry: int) -> SliceView:
-        with reader:
-            return view_slice(self.inputs, reader, entry, self.classifier, self.geometries[reader])
+        has_prongs = chunk.reader.has_prong_maps and chunk.prong_counts.any()
+        for name in self.has_truth:
+            spec = self.inputs.with_truth(self.classifier.info.output(name))
+            if has_prongs or not spec.per_prong:
+                labels = self.inputs.truth(chunk, spec)
+                # A cosmic slice's truth labels its prongs too, with no truth of their own.
+                own = spec.truth or not spec.per_prong or any(n in chunk for n in _PRONG_TRUTH)
+                known = (np.maximum(labels.fine, labels.coarse) != NO_CLASS).any()
+                self.has_truth[name] &= bool(own and known)
 
     def add(self, chunk: Chunk, table: TextIO | None) -> None:
-        info, chosen = self.classifier.info, chunk.select(self.classifier.info.map_shape)
-        batch = chosen.batch
+        """Study one more chunk. `table` gets a CSV row for each scored prong."""
+        info, chosen = self.classifier.info, chunk.select(self.classifier.info)
+        batch, slices = chosen.batch, np.flatnonzero(chosen.slices)
         sizes = len(chunk), len(batch), len(chosen.prongs), len(batch.prongs)
         for name, size in zip(self.counts, sizes, strict=True):
             self.counts[name] += size
         if not len(batch):
             return
-        scores, entries = (
-            self.classifier.predict(batch),
-            chunk.start + np.flatnonzero(chosen.slices),
-        )
-        events = scores.event.argmax(1)
-        prongs = Labels.from_fine(scores.prongs.argmax(1), info.prong)
-        if self.has_truth["event"]:
-            events = self.inputs.event_labels(chunk, info.event).coarse[chosen.slices]
-        if self.has_truth["prong"]:
-            prongs = self.inputs.prong_labels(chunk, info.prong)[chosen.prongs]
-        specific = most_specific(prongs, info.prong)
+        tokens, geometry = Tokens.of(self.network, batch), self.geometries[chunk.reader]
+        tables = self.network.tables(tokens.classify(self.network))
+        scores = {name: each.numpy() for name, each in tables.items()}
+        labels = {name: self._labels(chunk, chosen, name, scores) for name in self.has_truth}
+        self._census.add(chunk, slices, scores["event"])
+        places = np.stack([slices[batch.prong_owners], _stored_positions(chunk, chosen)], 1)
 
-        attended, omitted = attention(self.network, batch), leave_one_out(self.network, batch)
-        self.attention.add(attended, events, specific)
-        self.residual.add(attended.with_residuals(), events, specific)
-        self.leave_one_out.add(omitted, attended.to_prongs, events, specific)
-        geometry = self.geometries[chunk.reader]
-        if geometry and str(chunk.reader.path) not in self.not_aligned:
-            predicted = scores.prongs_coarse.argmax(1)
-            self.saliency.add(chunk, chosen, geometry, prongs.coarse, predicted)
-
-        places = np.stack([entries[batch.prong_owners], _stored_positions(chunk, chosen)], 1)
-        self._offer("event", scores.event, events, chunk.reader, entries[:, None])
-        self._offer("prong", scores.prongs_coarse, prongs.coarse, chunk.reader, places)
-        if self.example is None:
-            typical = np.abs(batch.prong_counts - _EXAMPLE_PRONGS) + 1 / batch.slices.sizes
-            self.example = chunk.reader, int(entries[typical.argmin()])
-        if table:
-            self._write_rows(table, chunk.reader, places, specific, attended.to_prongs, omitted)
-
-    def _offer(
-        self, head: str, scores: NDArray, truth: NDArray[np.int64], reader: Reader, places: NDArray
-    ) -> None:
-        """`places` has each candidate's entry and, for a prong, its position."""
-        names, judged = getattr(self.classifier.info, head).coarse, self.has_truth[head]
-        predicted = scores.argmax(1)
-        wanted = (truth != NO_CLASS) & ((predicted != truth) | (not judged))
-        cases = [
-            Case(
-                float(scores[at, predicted[at]]),
-                names[predicted[at]],
-                names[truth[at]] if judged else None,
-                reader,
-                int(places[at, 0]),
-                int(places[at, 1]) if head == "prong" else None,
+        if self.relates_prongs:
+            events, prongs = (
+                labels["event"].coarse,
+                most_specific(labels["prong"], info.prong_classes),
             )
-            for at in np.flatnonzero(wanted)
-        ]
-        choose = heapq.nlargest if judged else heapq.nsmallest
-        ranked = choose(self._gallery_size, self.gallery[head] + cases, key=lambda case: case.score)
-        self.gallery[head] = ranked
+            attended = attention(self.network, batch, tokens)
+            omitted = leave_one_out(self.network, batch, tokens)
+            self.attention.add(attended, events, prongs)
+            self.residual.add(attended.with_residuals(), events, prongs)
+            self.leave_one_out.add(omitted, attended.to_prongs, events, prongs)
+            if table:
+                entries = places + np.array([chunk.start, 0])
+                self._write_rows(table, chunk.reader, entries, prongs, attended.to_prongs, omitted)
+        if geometry and str(chunk.reader.path) not in self.not_aligned:
+            predicted = scores["prong"].argmax(1)
+            self.saliency.add(chunk, chosen, geometry, labels["prong"].coarse, predicted, tokens)
+
+        @cache
+        def view(position: int) -> SliceView:
+            return view_slice(self.inputs, chunk, position, self.classifier, geometry)
+
+        for name, cases in self.gallery.items():
+            spec, truth = info.output(name), labels[name].coarse if self.has_truth[name] else None
+            where = places if spec.per_prong else slices[:, None]
+            self.gallery[name] = extended(
+                cases, self._gallery_size, spec, scores[name], truth, where, view
+            )
+        if self.example is None:
+            typical = (
+                np.abs(batch.prong_counts - _EXAMPLE_PRONGS)
+                + np.abs(batch.slices.sizes - _EXAMPLE_PIXELS) / 1000
+            )
+            self.example = view(int(slices[typical.argmin()]))
+
+    def finish(self) -> None:
+        """Refuse a study of nothing, or one that counted slices twice."""
+        self._census.refuse_repeats()
+        if not self.counts["scored_slices"]:
+            raise InputError("no slice has a map to score")
+
+    def _labels(
+        self, chunk: Chunk, chosen: Selection, name: str, scores: Mapping[str, NDArray]
+    ) -> Labels:
+        """The true classes of what was scored, or else the predicted ones."""
+        spec = self.classifier.info.output(name)
+        if self.has_truth[name]:
+            return self.inputs.truth(chunk, spec)[
+                chosen.prongs if spec.per_prong else chosen.slices
+            ]
+        assert spec.classes
+        fine = Labels.from_fine(scores[spec.tables[1].name].argmax(1), spec.classes)
+        return fine if spec.per_prong else Labels(fine.fine, scores[name].argmax(1))
 
     def table_header(self) -> list[str]:
         kind = "true_class" if self.has_truth["prong"] else "predicted_class"
-        classes = self.classifier.info.event.coarse
+        classes = self.classifier.info.event_classes.coarse
         changes = [f"{how}_{name}" for how in ("withheld", "erased") for name in classes]
         return ["file", "entry", "prong", kind, "attention", *changes]
 
@@ -181,7 +187,7 @@ class Explanation:
 
 
 def explain(
-    files: Inputs | File | Iterable[File],
+    files: Files,
     model: ModelSource,
     *,
     origin: Origin = "vertex",
@@ -192,7 +198,19 @@ def explain(
     table: TextIO | None = None,
     progress: Progress | None = None,
 ) -> Explanation:
-    """Memory does not grow with the files. `table` gets a CSV row for every scored prong."""
+    """Study attention, leaving prongs out, saliency and mistakes. Only sums are kept.
+
+    Args:
+        files: Paths, or an `Inputs`.
+        model: A model file, or `"demo"`.
+        origin: Of aligned saliency: the slice's `vertex`, or each prong's `start`.
+        geometry: A known geometry's name, a FHiCL file or its fields; by default the one that fits.
+        smoothing: How prongs are blurred for saliency.
+        gallery: How many mistakes to keep for each output of classes.
+        seed: Of the noise in the smoothing.
+        table: Gets a CSV row for every scored prong.
+        progress: Called with each number of finished slices.
+    """
     inputs = Inputs.of(files)
     result = Explanation(inputs, model, origin, geometry, smoothing or Smoothing(), gallery, seed)
     if table:
@@ -201,8 +219,7 @@ def explain(
         result.add(chunk, table)
         if progress:
             progress(len(chunk))
-    if not result.counts["scored_slices"]:
-        raise InputError("no slice has a map to score")
+    result.finish()
     return result
 
 

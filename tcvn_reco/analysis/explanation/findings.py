@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tcvn_reco.analysis.explanation import Explanation
 from tcvn_reco.analysis.report import number
-from tcvn_reco.analysis.saliency.alignment import ALONG, MAX_LENGTH, SaliencyByClass
-from tcvn_reco.analysis.statistics import MIN_COUNT, Floats, Tally
+from tcvn_reco.analysis.saliency.by_class import NEAR, REACH, SaliencyByClass
+from tcvn_reco.analysis.statistics import MIN_COUNT, Floats, Tally, ratio
 from tcvn_reco.analysis.style import class_name
 
 _TELLTALES = {
@@ -18,40 +18,66 @@ _TELLTALES = {
     "Muons matter for νμ": ("numu", "muon"),
     "π0 photons matter for NC": ("nc", "photon_pi0"),
 }
+_GAP = "A photon starts after a gap"
 _SIGMAS = 2
-_NEAR = 20.0  # cm
-_LONG_MARGIN = 0.05
 
 
 class Finding(NamedTuple):
+    """A claim, and how one rule judges it."""
+
     claim: str
     rule: str
     measured: str
-    verdict: str
-    """`holds`, `does not hold` or `undecided`."""
+    lead: float
+    """By how much the rule is met; negative if it is missed."""
+    error: float
+    """The standard error of `lead`."""
+
+    @property
+    def verdict(self) -> str:
+        """`holds` or `does not hold`; within two standard errors, `undecided`."""
+        if abs(self.lead) > _SIGMAS * self.error:
+            return "holds" if self.lead > 0 else "does not hold"
+        return "undecided"
+
+    @property
+    def margin(self) -> str:
+        """The lead in standard errors, as text."""
+        return f"{number(float(ratio(self.lead, self.error)), form='+.1f')} σ"
 
 
 def findings(explanation: Explanation) -> list[Finding]:
     """Those that the files have the truth and enough prongs for."""
-    if not all(explanation.has_truth.values()):
+    if not (explanation.has_truth["event"] and explanation.has_truth["prong"]):
         return []
     found = list(_telltales(explanation))
     study = explanation.saliency
     variants = {"blurred": study.smoothed, "unblurred": study.plain}
-    counts = dict(zip(study.plain.classes, study.plain.profiles.count, strict=False))
+    counts = dict(zip(study.plain.classes, study.plain.reach.count, strict=False))
     enough = {name for name, count in counts.items() if count >= MIN_COUNT}
     if {"electron", "photon"} <= enough and study.origin == "vertex":
         found.append(_first_hit(study.plain))
         found += [_gap(tables, name) for name, tables in variants.items()]
     if {"muon"} < enough:
         found += [
-            rule(tables, name) for rule in (_long, _flat) for name, tables in variants.items()
+            one
+            for rule in (_long, _flat)
+            for name in variants
+            for one in rule(variants[name], name)
         ]
     return found
 
 
-def _verdict(lead: float, doubt: float) -> str:
-    return "holds" if lead > doubt else "does not hold" if lead < -doubt else "undecided"
+def _contest(
+    names: Sequence[str], ours: str, means: Floats, errors: Floats, sign: int = 1, form: str = ".3f"
+) -> Iterator[tuple[str, float, float]]:
+    """One class against the best of the others, unless either has too few entries."""
+    first = names.index(ours)
+    others = np.where(np.arange(len(names)) == first, np.nan, sign * means)
+    if not (np.isnan(means[first]) or np.isnan(others).all()):
+        pair = [first, int(np.nanargmax(others))]
+        shown = (f"{class_name(names[at])} {number(means[at], errors[at], form)}" for at in pair)
+        yield "; ".join(shown), sign * np.subtract(*means[pair]), np.hypot(*errors[pair])
 
 
 def _telltales(explanation: Explanation) -> Iterator[Finding]:
@@ -68,77 +94,47 @@ def _telltales(explanation: Explanation) -> Iterator[Finding]:
             continue
         for rule, (tally, value, sign) in rules.items():
             cells = events.index(event), slice(-len(prongs), None), value
-            means, errors, ours = (
-                tally.reliable_mean[cells],
-                tally.error[cells],
-                prongs.index(prong),
-            )
-            others = np.where(np.arange(len(prongs)) == ours, np.nan, sign * means)
-            if np.isnan(means[ours]) or np.isnan(others).all():
-                continue
-            rival = int(np.nanargmax(others))
-            shown = (
-                f"{class_name(prongs[at])} {number(means[at], errors[at])}" for at in (ours, rival)
-            )
-            lead, error = sign * (means[ours] - means[rival]), np.hypot(errors[ours], errors[rival])
-            yield Finding(claim, rule, "; ".join(shown), _verdict(lead, _SIGMAS * error))
+            for result in _contest(
+                prongs, prong, tally.reliable_mean[cells], tally.error[cells], sign
+            ):
+                yield Finding(claim, rule, *result)
 
 
 def _first_hit(tables: SaliencyByClass) -> Finding:
-    pair = [tables.classes.index(name) for name in ("photon", "electron")]
-    means, errors = tables.first_hit.mean[pair], tables.first_hit.error[pair]
-    photon, electron = (number(*each, ".1f") for each in zip(means, errors, strict=True))
-    return Finding(
-        "A photon starts after a gap",
-        "Its first hit is further from the vertex (no model)",
-        f"γ {photon} cm; e {electron} cm",
-        _verdict(means[0] - means[1], _SIGMAS * np.hypot(*errors)),
-    )
-
-
-def _band(tables: SaliencyByClass, prongs: int, score: int, low: float, high: float) -> Floats:
-    """A flat profile's mean over a range, and its error as if the bins were fully correlated."""
-    cells = prongs, score, 0, (low <= ALONG) & (high > ALONG)
-    return 1000 * np.array(
-        [tables.profiles.mean[cells].mean(), tables.profiles.error[cells].mean()]
-    )
+    names = "photon", "electron"
+    pair, tally = list(map(tables.classes.index, names)), tables.first_hit
+    (result,) = _contest(names, "photon", tally.mean[pair], tally.error[pair], form=".1f")
+    return Finding(_GAP, "Its first hit is further from the vertex (cm; no model)", *result)
 
 
 def _gap(tables: SaliencyByClass, variant: str) -> Finding:
-    scores = (tables.classes.index(name) for name in ("photon", "electron"))
-    photon, electron = (_band(tables, -1, score, -_NEAR, _NEAR) for score in scores)
-    difference, error = photon[0] - electron[0], photon[1] + electron[1]
-    return Finding(
-        "A photon starts after a gap",
-        f"γ − e saliency is negative within {_NEAR:g} cm, {variant}",
-        f"({number(difference, error, '.2f')}) × 10⁻³",
-        _verdict(-difference, _SIGMAS * error),
-    )
+    cell = -1, tables.classes.index("photon"), tables.classes.index("electron")
+    difference, error = tables.near_origin.mean[cell], tables.near_origin.error[cell]
+    rule = f"γ − e saliency is negative within {NEAR:g} cm, {variant}"
+    return Finding(_GAP, rule, f"{_thousandths(difference, error)} × 10⁻³", -difference, error)
 
 
-def _long(tables: SaliencyByClass, variant: str) -> Finding:
-    each = np.flatnonzero(tables.profiles.count[:-1] >= MIN_COUNT)
-    running = np.abs(tables.profiles.mean[each, each, 0]).cumsum(1)
-    distances = ALONG[(running >= 0.9 * running[:, -1:]).argmax(1)]
-    reach = {tables.classes[at]: distance for at, distance in zip(each, distances, strict=True)}
-    muon = reach.pop("muon")
-    rival = max(reach, key=reach.__getitem__)
-    return Finding(
-        "A muon's profile is long",
-        f"Longest to reach 90% of its magnitude, {variant}",
-        f"μ {muon:.0f} cm; {class_name(rival)} {reach[rival]:.0f} cm",
-        _verdict(muon - reach[rival], _LONG_MARGIN * muon),
-    )
+def _long(tables: SaliencyByClass, variant: str) -> Iterator[Finding]:
+    rule = f"Furthest to reach {REACH:.0%} of a prong's saliency (cm), {variant}"
+    means, errors = tables.reach.reliable_mean[:-1], tables.reach.error[:-1]
+    for result in _contest(tables.classes, "muon", means, errors, form=".0f"):
+        yield Finding("A muon's profile is long", rule, *result)
 
 
-def _flat(tables: SaliencyByClass, variant: str) -> Finding:
-    muon, (start, middle, end) = tables.classes.index("muon"), MAX_LENGTH * np.array([2, 3, 4]) / 6
-    near, far = _band(tables, muon, muon, start, middle), _band(tables, muon, muon, middle, end)
-    alike = near[0] * far[0] > 0 and 0.5 <= near[0] / far[0] <= 2
-    total, error = near + far
-    return Finding(
+def _flat(tables: SaliencyByClass, variant: str) -> Iterator[Finding]:
+    muon = tables.classes.index("muon")
+    means, errors = tables.middle.mean[muon], tables.middle.error[muon]
+    # Two numbers agree within a factor of 2 if each, less half the other, has the same sign.
+    # The verdict is as certain as the less certain of those signs.
+    weaker = 2 + np.nan_to_num(ratio(np.abs(means[2:]), errors[2:]), nan=np.inf).argmin()
+    yield Finding(
         "A muon's profile is flat",
         f"The middle third's halves agree within a factor of 2, {variant}",
-        " and ".join(f"({number(half[0], half[1], '.2f')})" for half in (near, far)) + " × 10⁻³",
-        "undecided" if abs(total) <= _SIGMAS * error else "holds" if alike else "does not hold",
+        " and ".join(map(_thousandths, means[:2], errors[:2])) + " × 10⁻³",
+        np.sign(means[2] * means[3]) * abs(means[weaker]),
+        errors[weaker],
     )
+
+
+def _thousandths(value: float, error: float) -> str:
+    return f"({number(1000 * value, 1000 * error, '.2f')})"

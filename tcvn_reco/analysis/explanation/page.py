@@ -9,14 +9,16 @@ import numpy as np
 from tcvn_reco.analysis import attention_plots, saliency_plots
 from tcvn_reco.analysis.attention import attention
 from tcvn_reco.analysis.display import draw_slice
-from tcvn_reco.analysis.explanation import Case, Explanation
+from tcvn_reco.analysis.explanation import Explanation
 from tcvn_reco.analysis.explanation.findings import findings
+from tcvn_reco.analysis.explanation.gallery import Case
 from tcvn_reco.analysis.inputs import is_demo
 from tcvn_reco.analysis.leave_one_out import leave_one_out
 from tcvn_reco.analysis.report import STAND_IN, Report
 from tcvn_reco.analysis.saliency import saliency
 from tcvn_reco.analysis.statistics import MIN_COUNT
 from tcvn_reco.analysis.style import class_label, class_name
+from tcvn_reco.scoring.outputs import STANDARD
 
 _COUNTS = f"Counts are in brackets; a cell with under {MIN_COUNT} shows only its count."
 
@@ -24,8 +26,11 @@ _COUNTS = f"Counts are in brackets; a cell with under {MIN_COUNT} shows only its
 def fill_report(report: Report, explanation: Explanation, table: Path | None = None) -> None:
     """`table` is an attachment that `explain` has written its CSV rows to."""
     info, counts, found = explanation.classifier.info, explanation.counts, findings(explanation)
-    report.numbers = _numbers(explanation) | {"findings": [each._asdict() for each in found]}
-    event, prong = ("True" if truth else "Predicted" for truth in explanation.has_truth.values())
+    verdicts = [each._asdict() | {"verdict": each.verdict} for each in found]
+    report.numbers = _numbers(explanation) | {"findings": verdicts}
+    event, prong = (
+        "True" if truth else "Predicted" for truth in map(explanation.has_truth.get, STANDARD)
+    )
     report.text(
         f"The model {info.path.name} (SHA-256 {info.sha256[:16]}) scored "
         f"{counts['scored_slices']:,} of {counts['slices']:,} slices, and "
@@ -36,10 +41,14 @@ def fill_report(report: Report, explanation: Explanation, table: Path | None = N
     if found:
         report.heading("The paper's findings")
         report.text(
-            "A class is compared with the best of the others. A difference within two standard "
-            "errors, or a reach within 5%, is undecided; a rule with too few prongs is not listed."
+            "A class is compared with the best of the others. The margin is by how many standard "
+            "errors a rule is met, and within two it is undecided. A rule with too few prongs is "
+            "not listed."
         )
-        report.table(("Claim", "Rule", "Measured", "Verdict"), found)
+        report.table(
+            ("Claim", "Rule", "Measured", "Margin", "Verdict"),
+            ((*each[:3], each.margin, each.verdict) for each in found),
+        )
     if explanation.attention.pairs.count.any():
         _add_attention(report, explanation, (event, prong))
         _add_leave_one_out(report, explanation, (event, prong), table)
@@ -57,7 +66,11 @@ def notes(explanation: Explanation) -> list[str]:
     if heads := [f"{head}s" for head, truth in explanation.has_truth.items() if not truth]:
         which = "The file has no" if len(explanation.inputs.readers) == 1 else "Not every file has"
         found.append(f"{which} truth for {' and '.join(heads)}, so they go by predicted class.")
-    if not explanation.counts["scored_prongs"]:
+    if not explanation.relates_prongs:
+        found.append("The model sees each prong alone, so there is no attention to study.")
+    elif not explanation.classifier.info.shown_prongs.limit:
+        found.append("The model is shown no prongs, so there is no attention to study.")
+    elif not explanation.counts["scored_prongs"]:
         found.append(
             "No prong has a map, so there is no attention to study, and none to leave out."
         )
@@ -75,7 +88,8 @@ def notes(explanation: Explanation) -> list[str]:
 def _numbers(explanation: Explanation) -> dict[str, object]:
     def case(one: Case) -> dict[str, object]:
         fields = one._asdict()
-        return {"file": str(fields.pop("reader").path), **fields}
+        view = fields.pop("view")
+        return {"file": str(view.path), "entry": view.entry, **fields}
 
     info = explanation.classifier.info
     return {
@@ -149,10 +163,11 @@ def _left_out(explanation: Explanation) -> str:
 
 def _add_saliency(report: Report, explanation: Explanation, by: str) -> None:
     study, smoothing = explanation.saliency, explanation.saliency.smoothing
+    copies = "one copy" if smoothing.copies == 1 else f"the mean of {smoothing.copies} copies"
     report.heading("Saliency")
     report.text(
         f"The gradient of a prong's scores with respect to its own map, for {study.used:,} prongs. "
-        f"{_left_out(explanation)} Each is averaged over {smoothing.copies} copies, with noise of "
+        f"{_left_out(explanation)} Each has {copies}, with noise of "
         f"±{smoothing.noise:g} counts on its hits and a blur of σ = {smoothing.blur:g} pixels. A "
         "sparse network has gradients only at active sites: those that hold "
         f"{smoothing.threshold:g} counts or more after the blur. Elsewhere the gradient counts as "
@@ -184,14 +199,15 @@ def _add_saliency(report: Report, explanation: Explanation, by: str) -> None:
 
 
 def _add_example(report: Report, explanation: Explanation) -> None:
-    assert explanation.example
-    view, network = explanation.view(*explanation.example), explanation.network
-    assert view.model and view.event_scores is not None
-    batch, classes = view.selection.batch, view.model.event.coarse
+    view, network = explanation.example, explanation.network
+    assert view and view.model
+    batch, classes = view.selection.batch, view.model.event_classes.coarse
     prongs = list(map(str, np.flatnonzero(view.selection.prongs)))
-    best = classes[view.event_scores.argmax()]
+    best = classes[view.tables["event"][0].argmax()]
     report.heading("One slice")
     report.picture("example", draw_slice(view), "The slice that the pictures below are about.")
+    if not explanation.relates_prongs:
+        return
     report.picture(
         "example-saliency",
         saliency_plots.draw_saliency(
@@ -223,8 +239,8 @@ def _add_gallery(report: Report, explanation: Explanation) -> None:
         for rank, case in enumerate(cases, 1):
             subject = "The slice" if case.prong is None else f"Prong {case.prong}"
             truth = f"; it is truly {class_name(case.truth)}" if case.truth else ""
-            if (place := (case.reader, case.entry)) not in drawn:
-                figure = draw_slice(explanation.view(*place))
+            if (place := (case.view.path, case.view.entry)) not in drawn:
+                figure = draw_slice(case.view)
                 drawn[place] = report.store(f"gallery-{head}-{rank}", figure)
             report.show(
                 drawn[place],

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import operator
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -18,9 +19,10 @@ from matplotlib.figure import Figure
 
 from tcvn_reco import __version__
 from tcvn_reco.analysis.style import save
-from tcvn_reco.errors import InputError
+from tcvn_reco.atomic import require_replaceable
+from tcvn_reco.errors import InputError, require_known_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PAGE, NUMBERS = "index.html", "report.json"
 
 STAND_IN = (
@@ -29,11 +31,18 @@ STAND_IN = (
 )
 
 
+class Table(NamedTuple):
+    """Text in rows, for a page or a terminal."""
+
+    header: list[str]
+    rows: list[list[str]]
+
+
 class Report:
     """Collects a page's blocks in order. All text is escaped. `writing_report` makes one."""
 
-    def __init__(self, kind: str, folder: Path) -> None:
-        self.kind, self._folder = kind, folder
+    def __init__(self, kind: str, folder: Path, pdf: bool = False) -> None:
+        self.kind, self._folder, self._pdf = kind, folder, pdf
         self.numbers: Any = {}
         """A mapping or dataclass, which becomes the JSON file."""
         self._blocks: list[dict[str, Any]] = []
@@ -50,7 +59,9 @@ class Report:
         self._blocks.append({"kind": "note", "text": text})
 
     def table(self, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
-        self._blocks.append({"kind": "table", "header": header, "rows": list(rows)})
+        """A table without rows is left out."""
+        if listed := list(rows):
+            self._blocks.append({"kind": "table", "header": header, "rows": listed})
 
     def picture(self, name: str, figure: Figure, caption: str) -> None:
         self.show(self.store(name, figure), caption)
@@ -59,10 +70,13 @@ class Report:
         """Write a picture, for `show` to place any number of times."""
         path = self.attachment(f"{name}.png")
         save(figure, path)
+        if self._pdf:
+            save(figure, self.attachment(f"{name}.pdf"))
         return path
 
     def show(self, picture: Path, caption: str) -> None:
-        self._blocks.append({"kind": "picture", "file": picture.name, "text": caption})
+        pdf = self._pdf and picture.with_suffix(".pdf").name
+        self._blocks.append({"kind": "picture", "file": picture.name, "pdf": pdf, "text": caption})
 
     def link(self, file: Path, text: str) -> None:
         self._blocks.append({"kind": "link", "file": file.name, "text": text})
@@ -86,15 +100,28 @@ class Report:
 
 
 @contextmanager
-def writing_report(folder: str | os.PathLike[str], kind: str, title: str) -> Iterator[Report]:
-    """An earlier report of this kind in `folder` is replaced once the block has succeeded."""
+def writing_report(
+    folder: str | os.PathLike[str], kind: str, title: str, pdf: bool = False
+) -> Iterator[Report]:
+    """Yield a report, which replaces an earlier one of its kind once the block has succeeded.
+
+    Args:
+        folder: Where it goes. A folder that holds another page is refused.
+        kind: `evaluate` or `explain`.
+        title: The page's.
+        pdf: Whether each picture is written as PDF too.
+    """
     folder = Path(folder)
     earlier = _earlier_files(folder, kind)
+    for name in (*earlier, NUMBERS, PAGE):
+        require_replaceable(folder / name)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".report-", dir=folder) as staging:
-        report = Report(kind, Path(staging))
+        report = Report(kind, Path(staging), pdf)
         yield report
         written = report.finish(title)
+        for name in written:
+            require_replaceable(folder / name)
         for name in written:
             Path(staging, name).replace(folder / name)
     for stale in folder.glob(f"{kind}-*"):
@@ -103,20 +130,16 @@ def writing_report(folder: str | os.PathLike[str], kind: str, title: str) -> Ite
 
 
 def read_numbers(folder: str | os.PathLike[str]) -> dict[str, Any]:
-    """The numbers of the report in `folder`. An undefined one is None."""
+    """The numbers of the report in `folder`, as they were written. An undefined one is None."""
     path = Path(folder, NUMBERS)
     try:
         numbers = json.loads(path.read_text("utf-8"))
-        newer = numbers["format_version"] > FORMAT_VERSION
-        if not newer and not {"kind", "files"} <= numbers.keys():
-            raise KeyError
+        version = operator.index(numbers["format_version"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is not a tcvn report") from None
-    if newer:
-        raise InputError(
-            f"{path} has format version {numbers['format_version']}, and this tcvn-reco reads "
-            f"up to {FORMAT_VERSION}; upgrade it"
-        )
+    require_known_version(str(path), version, FORMAT_VERSION)
+    if not {"kind", "files"} <= numbers.keys():
+        raise InputError(f"{path} is not a tcvn report")
     return numbers
 
 
@@ -126,6 +149,8 @@ def plain(value: Any) -> Any:
         value = vars(value)
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        return np.where(np.isfinite(value), value, np.array(None)).tolist()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
@@ -139,6 +164,20 @@ def number(value: float, error: float = math.nan, form: str = ".3f") -> str:
         return "–"
     text = format(value, form).replace("-", "−")
     return f"{text} ± {error:{form.lstrip('+')}}" if math.isfinite(error) else text
+
+
+def amount(value: float, error: float = math.nan) -> str:
+    """For a table: a sum of weights of any size, to about four digits."""
+    if not value or not math.isfinite(value) or not 1e-3 <= abs(value) < 1e9:
+        return number(value, error, ".4g")
+    decimals = 0 if float(value).is_integer() else max(0, 3 - math.floor(math.log10(abs(value))))
+    return number(value, error, f",.{decimals}f")
+
+
+def threshold(score: float, digits: int = 3) -> str:
+    """A cut on a score. Close to 1, where rare searches cut, it gets the digits that matter."""
+    gap = min(abs(score), abs(1 - score)) or 1
+    return number(score, form=f".{min(9, digits + max(0, -math.floor(math.log10(gap)) - 1))}f")
 
 
 def _earlier_files(folder: Path, kind: str) -> list[str]:

@@ -11,11 +11,13 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from tcvn_reco.analysis.brief import Brief
 from tcvn_reco.analysis.csr import from_csr, to_csr
-from tcvn_reco.analysis.network import Network, Tokens, coarse_scores, frozen, map_tensors
-from tcvn_reco.errors import InputError
-from tcvn_reco.maps import MapShape, SliceBatch, SparseMaps, as_integers, items_of, offsets_of
+from tcvn_reco.analysis.network import Network, Tokens, frozen, map_tensors
+from tcvn_reco.errors import InputError, did_you_mean
+from tcvn_reco.maps import MapShape, SliceBatch, SparseMaps, as_integers
 from tcvn_reco.model import TransformerCVN
+from tcvn_reco.scoring.outputs import STANDARD
 
 MAX_BLUR = 5.0
 MAX_COPIES = 256
@@ -27,10 +29,14 @@ _BLUR_REACH = 2  # standard deviations
 def saliency(
     model: Network, maps: ArrayLike | SliceBatch, output: str, prong: int | None = None
 ) -> NDArray[np.float32]:
-    """The gradient of one score with respect to every map of one slice, per count.
+    """The gradient of one score or number with respect to every map of one slice, per count.
 
-    `maps` and the result are (1 + prongs, views, rows, columns), the slice's map first. `output`
-    names a coarse or fine class: of the event, or of the prong at position `prong`.
+    Args:
+        model: A model file, `"demo"` or a `TransformerCVN`.
+        maps: (1 + prongs, views, rows, columns), the slice's map first. So is the result.
+        output: A coarse or fine class of the event, or any field of the model's output files,
+            such as `energy`.
+        prong: The position of a prong, if `output` is to be that prong's.
     """
     network = frozen(model)
     batch = maps if isinstance(maps, SliceBatch) else SliceBatch.from_dense([maps])
@@ -40,19 +46,21 @@ def saliency(
         raise InputError(f"the slice has {len(batch.prongs)} prongs, from 0; there is no {prong}")
     tensors = network.tensors_of(batch)
     values = tensors.slice_values.requires_grad_(), tensors.prong_values.requires_grad_()
-    result = network(tensors)
-    head, classes, logits = (
-        (network.event_head, network.config.event_classes, result.event_logits[0])
-        if prong is None
-        else (network.prong_head, network.config.prong_classes, result.prong_logits[prong])
-    )
-    # A prong's `muon` is in both lists: it means the five-class score, and `fine_muon` the other.
-    scores = dict(zip((f"fine_{name}" for name in classes.fine), logits.softmax(0), strict=True))
-    scores |= {name: scores[f"fine_{name}"] for name in classes.fine}
-    scores |= dict(zip(classes.coarse, coarse_scores(head, logits), strict=True))
+    tables, scores = network.tables(network(tensors)), {}
+    for spec in network.config.outputs:
+        if spec.per_prong == (prong is not None):
+            for field, (table, column) in spec.fields.items():
+                row = tables[table][prong or 0]
+                scores[field] = row if column is None else row[column]
+                # A prong's `muon` is in both lists. Alone it means the coarse one, which is first.
+                if spec.classes and spec.name in STANDARD:
+                    names = spec.classes.coarse if table == spec.name else spec.classes.fine
+                    scores.setdefault(names[column or 0], scores[field])
+                elif spec.number and table == spec.name:
+                    scores[spec.name] = scores[field]
     if output not in scores:
-        known = ", ".join(dict.fromkeys(classes.coarse + classes.fine))
-        raise InputError(f"no {'event' if prong is None else 'prong'} class is {output}: {known}")
+        kind = "slice" if prong is None else "prong"
+        raise InputError(f'a {kind} has no score "{output}"; {did_you_mean(output, scores)}')
     gradients = torch.autograd.grad(scores[output], values, materialize_grads=True)
     parts = zip((batch.slices, batch.prongs), gradients, strict=True)
     return np.concatenate([replace(part, values=g.numpy()).to_dense() for part, g in parts])
@@ -62,7 +70,8 @@ def saliency(
 class Smoothing:
     """How the copies of a prong's map are made. Values are in counts."""
 
-    copies: int = 4
+    copies: int = 1
+    """One is enough for a mean over many prongs, each of which gets its own noise."""
     noise: float = 0.5
     """Each hit gets uniform noise within ± this. Empty pixels get none."""
     blur: float = 1.0
@@ -89,8 +98,8 @@ PLAIN = Smoothing(copies=1, noise=0, blur=0, threshold=0)
 """The map as it is."""
 
 
-@dataclass(frozen=True, eq=False)
-class ProngSaliency:
+@dataclass(frozen=True, eq=False, repr=False)
+class ProngSaliency(Brief):
     """For each coarse class, the mean gradient of a prong's score with respect to its own map."""
 
     gradients: list[SparseMaps]
@@ -106,18 +115,18 @@ def smoothed_saliency(
     prongs: ArrayLike | None = None,
     smoothing: Smoothing | None = None,
     seed: int | np.random.Generator = 0,
+    embedded: Tokens | None = None,
 ) -> ProngSaliency:
     """The paper's first step, for the `prongs` at these positions in the batch, or for all.
 
     Each is changed in a copy of its slice of its own, whose other maps stay as they are.
+    `embedded` is the batch's tokens, if they are at hand.
     """
     network, smoothing = frozen(model), smoothing or Smoothing()
     random = np.random.default_rng(seed)
     chosen = np.arange(len(batch.prongs))
     chosen = chosen if prongs is None else chosen[as_integers(prongs, "prongs")]
-    slices = np.unique(batch.prong_owners[chosen])
-    among = items_of(offsets_of(batch.prong_counts), slices).searchsorted(chosen)
-    context, is_chosen = Tokens.of(network, batch.take(slices)).around(among)
+    context, is_chosen = (embedded or Tokens.of(network, batch)).around(chosen)
     maps, size = batch.prongs.take(chosen), len(network.config.prong_classes.coarse)
     sums = [to_csr(SparseMaps.blank(len(maps), maps.shape))] * size
     scores = np.zeros((len(maps), size), np.float32)
@@ -135,10 +144,8 @@ def _gradients(
 ) -> tuple[NDArray[np.float32], list[NDArray[np.float32]]]:
     pixels, values, sizes = map_tensors(network, maps)
     tokens = network.prong_cnn(network.pixels(pixels, values.requires_grad_(), sizes))
-    output = context._replace(prongs=context.prongs.index_put((is_chosen,), tokens)).classify(
-        network
-    )
-    scores = coarse_scores(network.prong_head, output.prong_logits[is_chosen])
+    changed = context._replace(prongs=context.prongs.index_put((is_chosen,), tokens))
+    scores = changed.scores(network, "prong")[is_chosen]
     gradients = [
         torch.autograd.grad(total, values, retain_graph=True, materialize_grads=True)[0].numpy()
         for total in scores.sum(0)[:-1]

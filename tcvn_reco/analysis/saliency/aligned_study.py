@@ -8,10 +8,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.analysis.geometry import VIEWS, Geometry, has_points, points
+from tcvn_reco.analysis.brief import Brief
+from tcvn_reco.analysis.geometry import has_points, points
 from tcvn_reco.analysis.inputs import measured
+from tcvn_reco.analysis.network import Tokens
 from tcvn_reco.analysis.saliency import PLAIN, Smoothing, smoothed_saliency
-from tcvn_reco.analysis.saliency.alignment import MAX_ENERGY, MAX_LENGTH, Frames, SaliencyByClass
+from tcvn_reco.analysis.saliency.alignment import MAX_ENERGY, MAX_LENGTH, Frames
+from tcvn_reco.analysis.saliency.by_class import SaliencyByClass
+from tcvn_reco.detectors.nova_geometry import VIEWS, Geometry
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import Chunk, Reader
 from tcvn_reco.io.names import WINDOW
@@ -20,10 +24,12 @@ from tcvn_reco.selection import Selection
 
 Origin = Literal["vertex", "start"]
 
-_PRONGS_AT_ONCE = 48
+_PRONGS_AT_ONCE = 160
 
 
-class AlignedStudy:
+class AlignedStudy(Brief):
+    """The mean saliency of prongs by class, with each prong turned onto a common axis."""
+
     def __init__(self, network: TransformerCVN, origin: Origin, smoothing: Smoothing, seed: int):
         if origin not in ("vertex", "start"):
             raise InputError(f"the origin is vertex or start, got {origin!r}")
@@ -62,11 +68,12 @@ class AlignedStudy:
         geometry: Geometry,
         classes: NDArray[np.int64],
         predicted: NDArray[np.int64],
+        embedded: Tokens,
     ) -> None:
         """`classes` and `predicted` are coarse, for the prongs in `selection.batch`."""
         batch, scored = selection.batch, np.flatnonzero(selection.prongs)
         owners = np.repeat(np.arange(len(chunk)), chunk.prong_counts)
-        windows = chunk.windows(batch.shape)
+        windows = chunk.windows(self._network.config)
         assert windows is not None
         origins = (
             points(chunk, "vertex")[owners]
@@ -96,11 +103,14 @@ class AlignedStudy:
         self.used += len(kept)
         for first in range(0, len(kept), _PRONGS_AT_ONCE):
             some = kept[first : first + _PRONGS_AT_ONCE]
-            found = smoothed_saliency(self._network, batch, some, self.smoothing, self._random)
+            found = smoothed_saliency(
+                self._network, batch, some, self.smoothing, self._random, embedded
+            )
             self.unmoved += int((found.scores.argmax(1) == predicted[some]).sum())
             about = batch.prongs.take(some), frames(scored[some]), classes[some]
             self.smoothed.add(found.gradients, *about)
-            self.plain.add(smoothed_saliency(self._network, batch, some, PLAIN).gradients, *about)
+            found = smoothed_saliency(self._network, batch, some, PLAIN, embedded=embedded)
+            self.plain.add(found.gradients, *about)
 
     def numbers(self) -> dict[str, object]:
         about = ("origin", "smoothing", "used", "unmoved", "left_out")

@@ -2,13 +2,13 @@
 
     @styled
     def draw(losses):
-        figure, axes = subplots(1, 2, size=(9, 4))
+        figure, grid = panels(1, 2, size=(4, 3), title="Losses")
         ...
         return figure
 
     save(draw(losses), "losses.png")
 
-Nothing here changes matplotlib's global settings or opens a window.
+`panels` is in `style.layout`. Nothing here changes matplotlib's global settings or opens a window.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ import mplhep
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from PIL import Image
 
 from tcvn_reco.atomic import replacing
 from tcvn_reco.errors import InputError
@@ -43,6 +44,8 @@ SERIES = (
 
 DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 4)))
 """For models, since colour is taken by the classes."""
+
+MARKERS = "osD^vP"
 
 # Okabe and Ito's colours. An interaction has the colour of the particle that gives it away.
 _CLASSES = {
@@ -115,8 +118,11 @@ class Picture(Figure):
 
     @styled
     def _repr_png_(self) -> bytes:
-        buffer = io.BytesIO()
-        FigureCanvasAgg(self).print_png(buffer)  # `savefig` would draw it twice
+        canvas, buffer = FigureCanvasAgg(self), io.BytesIO()
+        canvas.draw()
+        image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())  # type: ignore[arg-type]
+        # Flat colours need no better compression than this, which takes a third of the time.
+        image.convert("RGB").save(buffer, "png", compress_level=1, dpi=(self.dpi, self.dpi))
         return buffer.getvalue()
 
 

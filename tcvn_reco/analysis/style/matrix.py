@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from tcvn_reco.analysis.report import number
 from tcvn_reco.analysis.style import INK
 
-_MOST_ANNOTATED = 16
+MOST_ANNOTATED = 16
+"""A matrix with more rows or columns has only colours."""
+
 _LUMINANCE = (0.299, 0.587, 0.114)
 
 
@@ -29,16 +31,19 @@ def draw_matrix(
     counts: NDArray[np.integer] | None = None,
     size: float = 9,
     slanted: bool = False,
+    blank_below: float = -np.inf,
 ) -> AxesImage:
-    """NaN is left grey. `counts` go in brackets under the values."""
+    """Draw `values`, with these labels. NaN is left grey, and `counts` go in brackets.
+
+    A cell under `blank_below` has no text.
+    """
     axes.set_facecolor("#f0f0f0")
-    image = axes.imshow(values, cmap=cmap, norm=norm, aspect="auto", interpolation="none")
+    image = axes.imshow(values, cmap=cmap, norm=norm, aspect="auto", interpolation="nearest")
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(range(len(columns)), columns, **slant)  # type: ignore[arg-type]
     axes.set_yticks(range(len(rows)), rows)
-    axes.minorticks_off()
-    axes.tick_params(length=0, top=False, right=False)
-    if max(values.shape) > _MOST_ANNOTATED:
+    axes.tick_params(top=False, right=False, bottom=False, left=False)
+    if max(values.shape) > MOST_ANNOTATED:
         return image
     dark = image.to_rgba(np.nan_to_num(values))[..., :3] @ _LUMINANCE < 0.5
     for (row, column), value in np.ndenumerate(values):
@@ -47,7 +52,8 @@ def draw_matrix(
         lines += [f"({counts[row, column]})"] if counts is not None and counts[row, column] else []
         colour = "#707070" if missing else "white" if dark[row, column] else INK
         centred = {"ha": "center", "va": "center", "in_layout": False}
-        axes.text(column, row, "\n".join(lines), centred, color=colour, size=size)
+        if lines and not value < blank_below:
+            axes.text(column, row, "\n".join(lines), centred, color=colour, size=size)
     return image
 
 

@@ -1,0 +1,314 @@
+"""Samples side by side: data against simulation, or a systematic shift against the nominal."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from tcvn_reco.analysis.brief import Brief
+from tcvn_reco.analysis.evaluation.binning import by_class, score_edges
+from tcvn_reco.analysis.evaluation.collection import Collection, collect
+from tcvn_reco.analysis.evaluation.cut_flow import Kept
+from tcvn_reco.analysis.evaluation.outcomes import Outcomes
+from tcvn_reco.analysis.evaluation.scorers import Models, OtherScores, choose_scorers, load_models
+from tcvn_reco.analysis.evaluation.weighting import Expressions, Weighting, check_options, listed
+from tcvn_reco.analysis.identity import digest, shared
+from tcvn_reco.analysis.inputs import Files, Inputs, Progress, is_demo
+from tcvn_reco.analysis.report import STAND_IN, amount, number
+from tcvn_reco.analysis.statistics import Floats, ratio
+from tcvn_reco.errors import InputError, did_you_mean
+
+ALL = "all"
+"""The selection that takes every entry that passes the cuts."""
+
+_BINS = 20
+
+_Pairs = tuple[NDArray[np.intp], NDArray[np.intp]]
+"""The slices of the first sample, and of another, that are the same."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Yields(Brief):
+    """One sample's sums of weights in some bins or selections, set against the first sample's.
+
+    The errors of `difference` and `ratio` allow for the slices that both samples hold.
+    """
+
+    value: Floats
+    error: Floats
+    difference: Floats
+    difference_error: Floats
+    ratio: Floats
+    ratio_error: Floats
+
+    @classmethod
+    def of(cls, ours: csr_array, first: csr_array, pairs: _Pairs) -> Yields:
+        """From (slices, bins): what each slice adds to each bin, in this sample and the first."""
+        (b, bb), (a, aa) = ((each.sum(0), each.power(2).sum(0)) for each in (ours, first))
+        ab, r = first[pairs[0]].multiply(ours[pairs[1]]).sum(0), ratio(b, a)
+        errors = (np.sqrt((bb - 2 * k * ab + k**2 * aa).clip(0)) for k in (1, r))
+        return cls(b, np.sqrt(bb), b - a, next(errors), r, ratio(next(errors), a))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Distribution(Brief):
+    """The histogram of one score or number, for each sample."""
+
+    edges: Floats
+    samples: dict[str, Yields]
+    first_by_class: Floats | None
+    """(true classes, bins): the first sample's, if it has truth."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OutputComparison(Brief):
+    """One output of one classifier, across the samples."""
+
+    per: str
+    unit: str | None
+    """None for an output of classes."""
+    classes: tuple[str, ...]
+    cut_flow: dict[str, list[Kept]]
+    selections: tuple[str, ...]
+    """`ALL`, then each class that is selected."""
+    selected: dict[str, Yields]
+    """For each sample, with a value for each of the `selections`."""
+    distributions: dict[str, Distribution]
+    """By the name of the class, or of the number."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What was read under one name."""
+
+    name: str
+    inputs: list[dict[str, object]]
+    weights: tuple[str, ...]
+    slices: int
+    slices_filtered_out: int
+    slices_shared_with_first: int
+    pot_of_files: float | None
+    scale: float
+    """The factor that takes it to the common exposure."""
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """What `compare` gives."""
+
+    samples: list[Sample]
+    cuts: tuple[str, ...]
+    pot: float | None
+    """The exposure of all yields; None if not every file records its own."""
+    min_score: float | None
+    sha256: list[str]
+    classifiers: dict[str, dict[str, OutputComparison]]
+    """By the name of the classifier, and then of its output."""
+    remarks: list[str]
+
+    @property
+    def is_absolute(self) -> bool:
+        """Whether the samples are of one size, by their exposure or by holding the same slices."""
+        return bool(self.pot) or all(sample.slices_shared_with_first for sample in self.samples)
+
+    def notes(self) -> list[str]:
+        """What changes how the figures must be read."""
+        found = [STAND_IN] if any(map(is_demo, self.sha256)) else []
+        if not self.is_absolute:
+            found.append(
+                "Not every sample records its POT, so yields are not scaled, and their changes "
+                "include the samples' sizes. The pictures scale each sample to the first's area."
+            )
+        for sample in self.samples:
+            if removed := sample.slices_filtered_out:
+                found.append(f"{sample.name}: a filter had removed {removed:,} slices.")
+        return found + self.remarks
+
+    def __repr__(self) -> str:
+        lines = []
+        for classifier, outputs in self.classifiers.items():
+            for name, output in outputs.items():
+                for sample, each in list(output.selected.items())[1:]:
+                    ratios = map(number, each.ratio, each.ratio_error)
+                    shown = ", ".join(map(" ".join, zip(output.selections, ratios, strict=True)))
+                    lines.append(
+                        f"{classifier}, {name}, {sample} / {self.samples[0].name}: {shown}"
+                    )
+        exposure = [f"Yields are for {amount(self.pot)} POT."] if self.pot else []
+        return "\n".join(lines + exposure + self.notes())
+
+
+def compare(
+    samples: Mapping[str, Files],
+    models: Models = (),
+    *,
+    preset: str | None = None,
+    labels: Sequence[str] = (),
+    scores: OtherScores | None = None,
+    weight: Expressions | Mapping[str, Expressions] = (),
+    cuts: Expressions = (),
+    pot: float | None = None,
+    min_score: float | None = None,
+    threads: int = 1,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Set the scores and selected yields of some samples against the first's. None needs truth.
+
+    Args:
+        samples: Two or more, by name: paths, or an `Inputs`.
+        models: As for `evaluate`, like every argument that is not listed here.
+        weight: For every sample, or by the names of those that have one.
+        pot: The exposure to scale to. The default is the first sample's, if all record theirs.
+        min_score: Select a class from this score up, and not where it is the likeliest.
+    """
+    if len(samples) < 2:
+        raise InputError(f"a comparison needs two or more samples, got {len(samples)}")
+    check_options(pot, min_score)
+    weights = weight if isinstance(weight, Mapping) else dict.fromkeys(samples, weight)
+    for name in weights.keys() - samples.keys():
+        raise InputError(f'there is no sample "{name}" to weight; {did_you_mean(name, samples)}')
+    loaded, plans = load_models(models, threads, preset), {}
+    for name, files in samples.items():
+        inputs, weighting = Inputs.of(files), Weighting(listed(weights.get(name, ())), listed(cuts))
+        inputs.require([*weighting.weights, *weighting.cuts])
+        plans[name] = inputs, choose_scorers(inputs, loaded, labels, scores or {}), weighting
+    names = [[scorer.name for scorer in scorers] for _, scorers, _ in plans.values()]
+    if any(set(each) != set(names[0]) for each in names):
+        held = "; ".join(f"{s} has {', '.join(n)}" for s, n in zip(samples, names, strict=True))
+        raise InputError(f"the samples' scores differ: {held}; choose with --label or --model")
+    read = {
+        name: {each.scorer.name: each for each in collect(*plan, progress=progress)}
+        for name, plan in plans.items()
+    }
+    classifiers, remarks, described = {}, [], []
+    for classifier in names[0]:
+        collections = {name: each[classifier] for name, each in read.items()}
+        common, found, pairs = _describe(collections, pot)
+        described.append((common, found))
+        classifiers[classifier] = _compare_outputs(collections, found, pairs, min_score)
+        if len({tuple(each.scorer.sha256) for each in collections.values()}) > 1:
+            remarks.append(f"{classifier}: different models scored the samples.")
+    hashes = {h for each in read.values() for one in each.values() for h in one.scorer.sha256}
+    (common, found), *_ = described
+    return Comparison(found, listed(cuts), common, min_score, sorted(hashes), classifiers, remarks)
+
+
+def _describe(
+    collections: Mapping[str, Collection], pot: float | None
+) -> tuple[float | None, list[Sample], list[_Pairs]]:
+    """The common exposure, the samples, and the slices that each shares with the first."""
+    pots: Sequence[float | None] = [None] * len(collections)
+    if pot is not None or all(each.records_pot for each in collections.values()):
+        pots = [each.pot() for each in collections.values()]
+    common, first = pot or pots[0], next(iter(collections.values()))
+    pairs = [_pairs(first, each) for each in collections.values()]
+    samples = [
+        Sample(
+            name=name,
+            inputs=each.inputs.describe(),
+            weights=each.weighting.weights,
+            slices=each.slices,
+            slices_filtered_out=each.rejected,
+            slices_shared_with_first=len(same),
+            pot_of_files=own,
+            scale=common / own if common and own else 1.0,
+        )
+        for (name, each), own, (same, _) in zip(collections.items(), pots, pairs, strict=True)
+    ]
+    return common, samples, pairs
+
+
+def _pairs(first: Collection, other: Collection) -> _Pairs:
+    """By key, and by true energy where both have one. Unrelated samples can share keys by chance,
+    so nothing is paired unless half of the smaller sample is.
+    """
+    keys = [np.concatenate(each.keys) for each in (first, other)]
+    energies = [np.concatenate(each.true_energies) for each in (first, other)]
+    have_truth = [each.any() for each in energies]
+    paths, other_paths = ([str(reader.path) for reader in each.used] for each in (first, other))
+    have_keys = all("event" in reader for each in (first, other) for reader in each.used)
+    if all(have_truth):
+        keys = [digest(columns) for columns in zip(keys, energies, strict=True)]
+    pairs, none = shared(*keys), np.empty(0, np.intp)
+    recognisable = have_keys or all(have_truth) or paths == other_paths
+    return pairs if recognisable and 2 * len(pairs[0]) >= min(map(len, keys)) else (none, none)
+
+
+def _compare_outputs(
+    collections: Mapping[str, Collection],
+    samples: Sequence[Sample],
+    pairs: Sequence[_Pairs],
+    min_score: float | None,
+) -> dict[str, OutputComparison]:
+    answered = {s.name: collections[s.name].outcomes(s.scale) for s in samples}
+    compared = {}
+    for name in answered[samples[0].name]:
+        if all(name in each for each in answered.values()):
+            cut = {s: collections[s].cut_flow(each[name]) for s, each in answered.items()}
+            output = _Output(samples, pairs, [kept for _, kept in cut.values()])
+            compared[name] = output.compared({s: flow for s, (flow, _) in cut.items()}, min_score)
+    if not compared:
+        raise InputError("no output has scores in every sample")
+    return compared
+
+
+@dataclass(frozen=True)
+class _Output:
+    """One output's entries that pass the cuts, in each sample."""
+
+    samples: Sequence[Sample]
+    pairs: Sequence[_Pairs]
+    entries: Sequence[Outcomes]
+
+    def compared(self, flows: dict[str, list[Kept]], min_score: float | None) -> OutputComparison:
+        spec, classes = self.entries[0].spec, self.entries[0].classes.coarse
+        if any(
+            (each.classes.coarse, each.spec.per) != (classes, spec.per) for each in self.entries
+        ):
+            raise InputError(f"the samples' scores for {spec.name} have different classes")
+        names = classes if spec.classes else (spec.name,)
+        has_score = ~np.isnan(np.concatenate([each.answer for each in self.entries])).all(0)
+        selectable = has_score & (spec.number is None) & (has_score.all() or min_score is not None)
+        chosen = (
+            np.insert(each.selected(min_score)[:, selectable], 0, True, 1) for each in self.entries
+        )
+        return OutputComparison(
+            per=spec.per,
+            unit=spec.number.unit if spec.number else None,
+            classes=classes,
+            cut_flow=flows,
+            selections=(ALL, *(names[at] for at in np.flatnonzero(selectable))),
+            selected=self._yields([np.nonzero(each) for each in chosen], 1 + selectable.sum()),
+            distributions={names[at]: self._distribution(at) for at in np.flatnonzero(has_score)},
+        )
+
+    def _distribution(self, column: int) -> Distribution:
+        first, values = self.entries[0], [each.answer[:, column] for each in self.entries]
+        edges = score_edges(pooled := np.concatenate(values), _BINS)
+        if first.spec.number:
+            edges = np.histogram_bin_edges(np.nanquantile(pooled, (0.005, 0.995)), _BINS)
+        scored = [np.flatnonzero(~np.isnan(each)) for each in values]
+        cells = [
+            (rows, edges[1:-1].searchsorted(each[rows], "right"))
+            for rows, each in zip(scored, values, strict=True)
+        ]
+        known, stack = scored[0][first.true_class[scored[0]] >= 0], None
+        if len(known):
+            columns = first.true_class[known], values[0][known], first.weights[known]
+            stack = by_class(*columns, len(first.classes.coarse), edges).values()
+        return Distribution(edges, self._yields(cells, _BINS), stack)
+
+    def _yields(self, cells: Sequence[tuple[NDArray, ...]], bins: int) -> dict[str, Yields]:
+        """`cells` has, for each sample, some of its entries and the bin that each adds to."""
+        tables = [
+            csr_array((each.weights[rows], (each.slices[rows], columns)), (sample.slices, bins))
+            for sample, each, (rows, columns) in zip(self.samples, self.entries, cells, strict=True)
+        ]
+        return {
+            sample.name: Yields.of(table, tables[0], pairs)
+            for sample, table, pairs in zip(self.samples, tables, self.pairs, strict=True)
+        }
