@@ -108,6 +108,23 @@ def test_a_sum_neither_overflows_nor_rounds(numbers, dtype):
     assert add_up(list(stored)).item() == sum(map(int, stored))
 
 
+def test_the_totals_of_a_root_file():
+    edges = np.arange(4.0)
+    objects = {
+        "TotalPOT": POT,
+        "ana/pot_by_run": (np.array([1e20, 2e20, 0]), edges),
+        "hPOT": np.histogram([0.5, 1.5, 1.5], edges),
+        "pot_per_spill": POT,
+    }
+    path = files.write_ttree("a.root", files.sample(), objects=objects, pot=np.ones(24))
+    with uproot.update(path) as file:
+        for name, rows in (("subruns", 3), ("friend", 24), ("spills", 24)):
+            file.mktree(name, {"pot": "f4", "run": "i4"})
+            file[name].extend({"pot": np.full(rows, 2.0), "run": np.arange(rows)})
+    expected = {"TotalPOT": 3e20, "ana/pot_by_run": 3e20, "subruns/pot": 6, "spills/pot": 48}
+    assert exposure_of(path) == expected
+
+
 def test_only_exposure_is_summed_and_the_summary_says_so():
     settings = {"mass_hypothesis": 13, "pot_per_spill": 5e13, "pot": 1e20}
     for n in (0, 1):
