@@ -42,7 +42,7 @@ def measure_statistics(network: nn.Module, batches: Iterable[MapTensors]) -> Non
     Averaged weights are smaller than those of any step, so no step's statistics fit them.
     """
     norms = [it for it in network.modules() if isinstance(it, Normalisation) and it.training]
-    for count, maps in enumerate(batches, 1):
+    for count, maps in enumerate(batches if norms else (), 1):
         for norm in norms:
             norm.momentum = 1 / count
         network(maps)

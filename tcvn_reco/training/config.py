@@ -164,6 +164,9 @@ class Schedule(_Table):
     shape: Literal["cosine", "linear"] = Field("cosine", description='"cosine" or "linear" decay')
     cycles: int = Field(16, ge=1, description="Equal cycles, with a warm restart between two")
     hold: float = Field(0, ge=0, lt=1, description="The share of a cycle before its decay starts")
+    fixedNorms: float = Field(
+        0, ge=0, lt=1, description="The last share of the run, in which batch norms' statistics rest"
+    )
     warmupSteps: int = Field(0, ge=0, description="The rate rises linearly over these")
 
 

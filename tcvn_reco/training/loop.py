@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -64,7 +65,8 @@ class Loop:
 
         if state.weights:
             network.load_state_dict(state.weights)
-        set_training_mode(network)
+        self._norms_fixed_at = math.ceil(len(self._batches) * (1 - job.schedule.fixedNorms))
+        set_training_mode(network, fixed_norms=state.step > self._norms_fixed_at)
         self._objective = Objective(job, inputs)
         self._distributed = cluster.fabric.setup_module(self._objective)
         self._optimizer = make_optimizer(
@@ -131,6 +133,10 @@ class Loop:
 
     def _step(self, batch: Batch) -> torch.Tensor:
         job, state, optimizer, scaler = self._job, self._state, self._optimizer, self._scaler
+        if state.step == self._norms_fixed_at:
+            # A batch's statistics vary with its slices, and blur a number's scale as a gain would.
+            self._cluster.copy_from_first(self._network.buffers())
+            set_training_mode(self._network, fixed_norms=True)
         if self._network.config.dropout:
             random = generator(job.seed, Purpose.DROPOUT, state.step, self._rank.number)
             torch.manual_seed(random.integers(2**63))

@@ -62,9 +62,9 @@ def freeze(network: nn.Module, patterns: Sequence[str], fresh: Collection[str]) 
         raise Configuration("model.freeze leaves nothing to train")
 
 
-def set_training_mode(network: nn.Module) -> None:
-    """As `network.train()`, but a frozen batch norm keeps its statistics too."""
+def set_training_mode(network: nn.Module, fixed_norms: bool) -> None:
+    """As `network.train()`, but frozen batch norms, or all of them, keep their statistics."""
     network.train()
     for module in network.modules():
-        if isinstance(module, Normalisation) and not module.weight.requires_grad:
+        if isinstance(module, Normalisation) and (fixed_norms or not module.weight.requires_grad):
             module.eval()
