@@ -15,7 +15,7 @@ from tcvn_reco import Classifier
 from tcvn_reco.classes import NO_CLASS
 from tcvn_reco.io import open_reader
 from tcvn_reco.labels import classes_of, mean_recall, numbers_of, recall_counts
-from tcvn_reco.selection import spread
+from tcvn_reco.scoring.slices import score
 
 ENERGY_BINS = (1, 2), (2, 3), (3, 5)
 PARTICLES = {"e": 11, "μ": 13, "p": 2212, "γ": 22, "π±": 211}
@@ -30,12 +30,7 @@ class Scored:
         choice = replace(info.prong_choice, limit=0) if withheld else info.prong_choice
         chosen = self.chunk.select(replace(info, prong_choice=choice))
         self.scored = {"slice": chosen.slices, "prong": chosen.prongs}
-        tables = classifier.predict(chosen.batch).outputs
-        self.tables = {
-            table.name: spread(tables[table.name], self.scored[spec.per])
-            for spec in info.outputs
-            for table in spec.tables
-        }
+        self.tables = score(classifier, chosen)
 
     def class_cells(self, name: str) -> list[str]:
         """Recall, and one-versus-one AUC."""

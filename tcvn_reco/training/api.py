@@ -91,7 +91,7 @@ def read_job(
     for name, value in options.items():
         if name in ("files", "validation", "test") and value is not None:
             paths = [value] if isinstance(value, str | os.PathLike) else value
-            value = [*map(os.fspath, paths)] or None
+            value = [os.fspath(path) for path in paths] or None
         if value is not None:
             values[_PARAMETERS[name]] = os.fspath(value) if name == "start" else value
     table = jobfiles.read_job(config, statements).to_dict()

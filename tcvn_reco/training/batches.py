@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from tcvn_reco.maps import SliceBatch
 from tcvn_reco.model import MapTensors
 from tcvn_reco.scoring.declaration import Declaration
 from tcvn_reco.training.cluster import STOP_SIGNALS
@@ -66,12 +68,21 @@ class TrainingBatches(Dataset[Batch]):
 
     def __getitem__(self, step: int) -> Batch:
         pass_, index = divmod(step, self.steps_per_pass)
-        own = np.arange(self._rank.number, self.batch_size, self._rank.processes)
-        examples = self._shuffle.take(pass_, index * self.batch_size + own)
+        examples = self._shuffle.take(pass_, index * self.batch_size + np.arange(self.batch_size))
+        if self._rank.processes > 1:
+            examples = examples.take(_dealt(examples.maps, self._rank))
         random = generator(self._job.seed, Purpose.AUGMENTATION, step, self._rank.number)
         return Batch.of(
             self._augment(examples, random), self._augment.declaration, self._mean_weight
         )
+
+
+def _dealt(maps: SliceBatch, rank: Rank) -> NDArray[np.int64]:
+    """A rank's slices. They are dealt by size, back and forth, so that all have equal work."""
+    pixels = maps.slices.sizes + np.bincount(maps.prong_owners, maps.prongs.sizes, len(maps))
+    turn = np.arange(len(maps)) % (2 * rank.processes)
+    takers = np.minimum(turn, 2 * rank.processes - 1 - turn)
+    return np.argsort(-pixels, kind="stable")[takers == rank.number]
 
 
 class PlainBatches(Dataset[Batch]):

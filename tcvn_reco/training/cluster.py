@@ -85,7 +85,7 @@ def starts_processes(machine: Machine) -> bool:
 
 def _ddp(machine: Machine) -> DDPStrategy:
     """Running statistics are shared only for validation. On a CPU, one exchange is the quickest."""
-    buckets = {"bucket_cap_mb": 100} if machine.device == "cpu" else {}
+    buckets: dict[str, Any] = {"bucket_cap_mb": 100} if machine.device == "cpu" else {}
     return DDPStrategy(gradient_as_bucket_view=True, broadcast_buffers=False, **buckets)
 
 

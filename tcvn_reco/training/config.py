@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -20,6 +20,7 @@ from tcvn_reco.errors import did_you_mean
 from tcvn_reco.io.description import Description
 from tcvn_reco.model import PRESETS
 from tcvn_reco.parameters import Parameters
+from tcvn_reco.settings import Settings
 
 FileName = Annotated[str, AfterValidator(os.path.expanduser)]
 Context = Literal["full", "event_only", "single_prong"]
@@ -81,8 +82,11 @@ class Model(_Table):
         if "outputs" in settings:
             raise ValueError("outputs belong at the top of the job")
         config = PRESETS[info.data.get("preset", "paper")].replace(settings)
-        values = {name: getattr(config, name) for name in sorted(settings)}
-        return {name: asdict(it) if is_dataclass(it) else it for name, it in values.items()}
+        values: dict[str, Any] = {name: getattr(config, name) for name in sorted(settings)}
+        return {
+            name: asdict(it) if isinstance(it, Settings | Classes) else it
+            for name, it in values.items()
+        }
 
 
 class Output(_Table):
@@ -165,7 +169,7 @@ class Schedule(_Table):
     cycles: int = Field(16, ge=1, description="Equal cycles, with a warm restart between two")
     hold: float = Field(0, ge=0, lt=1, description="The share of a cycle before its decay starts")
     fixedNorms: float = Field(
-        0, ge=0, lt=1, description="The last share of the run, in which batch norms' statistics rest"
+        0, ge=0, lt=1, description="The last share of the run, in which batch statistics are fixed"
     )
     warmupSteps: int = Field(0, ge=0, description="The rate rises linearly over these")
 

@@ -69,9 +69,8 @@ class Loop:
         set_training_mode(network, fixed_norms=state.step > self._norms_fixed_at)
         self._objective = Objective(job, inputs)
         self._distributed = cluster.fabric.setup_module(self._objective)
-        self._optimizer = make_optimizer(
-            network, job.optimizer, job.machine.precision == "bfloat16"
-        )
+        bfloat16 = job.machine.precision == "bfloat16"
+        self._optimizer = make_optimizer(network, job.optimizer, bfloat16, cluster.processes)
         saved = self._optimizer.state_dict() | {"state": nest_state(state.optimizer)}
         self._optimizer.load_state_dict(saved)
         self._scaler = torch.GradScaler(enabled=job.machine.precision == "float16")

@@ -44,4 +44,4 @@ def _fingerprints(maps: SparseMaps) -> tuple[NDArray[np.uint64], NDArray[np.bool
 
 def _block_at(store: Store, position: int) -> Block:
     ends = np.cumsum([block.slices for block in store.blocks])
-    return store.blocks[np.searchsorted(ends, position, side="right")]
+    return store.blocks[int(np.searchsorted(ends, position, side="right"))]

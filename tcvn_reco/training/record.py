@@ -23,27 +23,33 @@ class Record:
         self._inputs, self._folder = inputs, folder
         self._board: Any = None
         self._logged_step = -1
+        self._saved_best: Row = {}
 
     def publish(self, state: Checkpoint) -> None:
         """Bring every file up to date with a state that has been validated at least once."""
-        inputs = self._inputs
-        best = copy.deepcopy(inputs.network).cpu()
-        best.load_state_dict(state.best_weights)
-        if inputs.config_at_start and not state.best["pass"]:
-            best.config = inputs.config_at_start
-        priors = {spec.name: spec.prior for spec in best.config.outputs if spec.prior}
-        best.notes = {"training": {**state.identity, "best": state.best, "class_prior": priors}}
-        best.save(self._folder / MODEL)
+        if state.best != self._saved_best:
+            self._save_model(state)
+            self._saved_best = state.best
         passes, steps, curves = (self._folder / name for name in LOGS)
         write_table(passes, state.passes)
         write_table(steps, state.steps)
-        draw_curves(state.steps, state.passes, [it.name for it in best.config.outputs], curves)
+        outputs = [spec.name for spec in self._inputs.network.config.outputs]
+        draw_curves(state.steps, state.passes, outputs, curves)
         if find_spec("tensorboard"):
             self._log_to_board(state)
 
     def close(self) -> None:
         if self._board:
             self._board.close()
+
+    def _save_model(self, state: Checkpoint) -> None:
+        best = copy.deepcopy(self._inputs.network).cpu()
+        best.load_state_dict(state.best_weights)
+        if self._inputs.config_at_start and not state.best["pass"]:
+            best.config = self._inputs.config_at_start
+        priors = {spec.name: spec.prior for spec in best.config.outputs if spec.prior}
+        best.notes = {"training": {**state.identity, "best": state.best, "class_prior": priors}}
+        best.save(self._folder / MODEL)
 
     def _log_to_board(self, state: Checkpoint) -> None:
         from torch.utils.tensorboard import SummaryWriter

@@ -73,7 +73,7 @@ def calibrate(
         if not (cautious and _within_chance(misses < 1, weights, COVERAGE)):
             shift[1] = float(np.log(np.maximum(_quantiles(misses, weights, COVERAGE), 1e-6)))
         *_, bias = network.head(term.spec.name).parameters()
-        bias += shift.to(bias.device)
+        bias.add_(shift.to(bias.device))
         for other, others in zip(objective.terms, answers, strict=True):
             if other.spec.name == term.spec.name:
                 others.logits.add_(shift)

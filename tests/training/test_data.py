@@ -178,4 +178,5 @@ def test_processes_share_each_batch_without_overlap(small_blocks, files, tmp_pat
 
     shares = [batches(Rank(rank, 3)) for rank in range(3)]
     for whole, *parts in zip(batches(Rank()), *shares, strict=True):
-        assert parts == [whole[rank::3] for rank in range(3)]
+        assert sorted(value for part in parts for value in part) == sorted(whole)
+        assert np.ptp([*map(len, parts)]) <= 1

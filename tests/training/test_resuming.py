@@ -51,13 +51,17 @@ def test_sigterm_saves_the_step_and_the_run_resumes(files, unbroken, tmp_path, m
     assert_same_run(tmp_path, unbroken)
 
 
-def test_averaged_weights_and_numbers_resume_exactly(files, tmp_path, monkeypatch):
+@pytest.mark.parametrize("stop", [5, 7])  # the statistics are fixed after five steps
+def test_the_demos_job_resumes_exactly(files, tmp_path, monkeypatch, stop):
     changes, job = {"machine.precision": "float32"}, "tcvn_train_demo.fcl"
     run(files, tmp_path / "whole", changes, job)
-    after_each_step(monkeypatch, lambda step: step == 7 and signal.raise_signal(signal.SIGUSR1))
+    after_each_step(monkeypatch, lambda step: step == stop and signal.raise_signal(signal.SIGUSR1))
     with pytest.raises(Stopped):
         run(files, tmp_path, changes, job)
+    early = Checkpoint.load(tmp_path).weights
     run(files, tmp_path, changes, job)
+    for name, late in Checkpoint.load(tmp_path).weights.items():
+        assert torch.equal(early[name], late) == ("running_" in name), name
     assert_same_run(tmp_path, tmp_path / "whole")
 
 
