@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from benchmarks.support.workloads import sample_slices
 from tcvn_reco import sparse
 from tcvn_reco.model import MapTensors, TransformerCVN
-from tcvn_reco.sparse.portable import operators
+from tcvn_reco.sparse.portable import operators, tables
 
 _FREE = ("aten::detach", "aten::_unsafe_view", "aten::empty.memory_format")
 
@@ -30,6 +30,11 @@ def main(arguments: list[str]) -> None:
     for preset in ("compact", "paper"):
         network = TransformerCVN.from_preset(preset)
         # Without the branches that only a CPU takes.
-        with patch.object(operators, "_MANY", torch.inf), sparse.use_portable(), Count() as count:
+        with (
+            patch.object(operators, "_MANY", torch.inf),
+            patch.multiple(tables, _NARROW=torch.inf, _AREA=torch.inf),
+            sparse.use_portable(),
+            Count() as count,
+        ):
             sum(logits.sum() for logits in network(maps).logits.values()).backward()
         print(f"| `{preset}` | {count.total:,} |")

@@ -13,8 +13,9 @@ from tcvn_reco.sparse.portable.segments import Segments
 from tcvn_reco.sparse.tensor import AXIS, COLUMN_BITS, ROW_BITS, Sites
 from tcvn_reco.sparse.window import Window
 
-# For a wider window, a CPU is quicker with one search a line, although that takes more operators.
-_NARROW = 3
+# For a wider window or a larger grid, a CPU is quicker with one search a line, although that
+# takes more operators.
+_NARROW, _AREA = 3, 1500
 
 
 def table(sites: Sites, window: Window, transposed: bool) -> Tensor:
@@ -29,7 +30,8 @@ def table(sites: Sites, window: Window, transposed: bool) -> Tensor:
         down, across = window.stride
         row, column = centres & ROW_BITS, centres & COLUMN_BITS
         centres = centres.add(row, alpha=down - 1).add(column, alpha=across - 1)
-    by_line = sites.keys.is_cpu and window.size[1] > _NARROW and window.dilation[1] == 1
+    many = window.size[1] > _NARROW or sites.shape[0] * sites.shape[1] > _AREA
+    by_line = many and sites.keys.is_cpu and window.dilation[1] == 1
     return (_search_lines if by_line else _search_taps)(sites.keys, centres[:, None], window)
 
 
