@@ -26,7 +26,9 @@ def refuse_repeats(inputs: Sequence[Any], error: type[Error]) -> None:
         stamp, has_exposure = Stamp.of(input_.path), _has_exposure(input_)
         others = alike.setdefault(stamp.digest or stamp.name, [])
         for other in others if has_exposure or len(input_) else ():
-            if relation := _relation(Stamp.of(other.path), stamp):
+            # Two HDF5 files can be alike and yet point to different data.
+            same_parts = _parts(other) == _parts(input_)
+            if same_parts and (relation := _relation(Stamp.of(other.path), stamp)):
                 raise error(
                     f"{other.path} and {input_.path} are {relation}, and merging them would count "
                     "its slices and exposure twice; give it once"
@@ -65,6 +67,10 @@ def _shared(first: Any, second: Any, parent: str, error: type[Error]) -> Error:
 
 def _has_exposure(input_: Any) -> bool:
     return isinstance(input_, Exposed) and bool(input_.exposure())
+
+
+def _parts(input_: Any) -> set[str | None]:
+    return {Stamp.of(path).digest for path in getattr(input_, "parts", ())}
 
 
 def _relation(first: Stamp, second: Stamp) -> str | None:

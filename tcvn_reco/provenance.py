@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import mmap
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -57,18 +58,20 @@ def from_root(file: Any) -> Record | None:
 
 def is_ours(path: Path, container: str) -> bool:
     """Whether this program wrote a ROOT or HDF5 file. It did not write what `hadd` merged."""
-    try:
-        if container == "root":
-            import uproot
+    # Through a stream, so that neither library takes a lock or minds who else has the file open.
+    with path.open("rb") as stream:
+        try:
+            if container == "root":
+                import uproot
 
-            with uproot.open(path.open("rb"), use_threads=False) as file:
-                return len(_cycles(file)) == 1
-        import h5py
+                return len(_cycles(uproot.open(stream, use_threads=False))) == 1
+            import h5py
 
-        with h5py.File(path, "r", locking=False) as file:
-            return NAME in file.attrs
-    except Exception:  # a file that cannot be opened is not known to be ours
-        return False
+            with h5py.File(stream, "r") as file:
+                return NAME in file.attrs
+        except Exception:  # it is damaged, but the record's name may have survived
+            with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                return content.find(NAME.encode()) >= 0
 
 
 def joined_history(records: Iterable[Mapping[str, Any] | None]) -> list[Record]:

@@ -168,3 +168,28 @@ def test_a_user_block_and_the_newest_format_are_copied(tmp_path):
             assert file["names"].asstr()[:].tolist() == [f"slice {row}" for row in rows]
             assert_array_equal(file.attrs["table"], np.arange(20_000))
         assert path.read_bytes().startswith(b"a header")
+
+
+@pytest.mark.parametrize("name", ["prod5.h5", "sparse.h5"])
+def test_a_users_own_columns_follow_the_filter_or_are_refused(tmp_path, name):
+    path, owners = files.write(tmp_path, name), files.sample().prong_owners
+    own = {"weight": ROWS, "mine/x": ROWS} | ({"owner": owners} if name == "sparse.h5" else {})
+    with h5py.File(path, "r+") as file:
+        file.update(own | {"starts": np.arange(25)})
+    with pytest.raises(WriteError, match="starts: it holds the slices' offsets"):
+        files.copy(tmp_path / "out.h5", [path], keep=odd)
+    files.copy(tmp_path / "out.h5", [path], keep=odd, rules=["drop starts"])
+    with h5py.File(tmp_path / "out.h5") as file:
+        for column, rows in own.items():
+            assert_array_equal(file[column], rows[odd(rows)])
+
+
+def test_files_that_are_alike_but_point_to_other_data_are_no_copies(tmp_path):
+    inputs = []
+    for start in (0, 12):
+        (folder := tmp_path / str(start)).mkdir()
+        files.write_datasets(folder / "part.h5", {"maps": MAPS[start : start + 12]})
+        link = {"cvnmap": h5py.ExternalLink("part.h5", "maps")}
+        inputs.append(files.write_datasets(folder / "main.h5", link))
+    with h5py.File(files.copy(tmp_path / "out.h5", inputs).path) as file:
+        assert_array_equal(file["cvnmap"], MAPS)

@@ -225,3 +225,11 @@ def test_only_a_broken_checksum_is_called_corrupt():
         with pytest.raises(ReadError) as caught, reading(Path("a.root")):
             raise error
         assert ("corrupt" in str(caught.value)) == corrupt
+
+
+def test_our_own_output_is_replaced_though_it_is_open_or_cut_short(source, earlier):
+    files.copy(earlier, [source])
+    with open_reader(earlier):
+        files.copy(earlier, [source])
+    earlier.write_bytes(earlier.read_bytes()[:-10])
+    assert files.copy(earlier, [source]).entries == 24

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -19,6 +20,9 @@ from tcvn_reco.io.hdf5.rows import Ranges
 from tcvn_reco.maps import SparseMaps
 from tcvn_reco.selection import Status
 from tcvn_reco.values import Values
+
+_FEW_ROWS = 8
+_MASK_ROWS = 100_000
 
 PER_PRONG = "per_prong"
 """An attribute that says whether a dataset has a value for each prong slot, whatever its name."""
@@ -48,9 +52,11 @@ class AlignedReader(Hdf5Reader):
         return self._used(chunk.start, chunk.stop).sum(axis=1)
 
     def role(self, name: str, dataset: Any) -> Role:
-        by_chance = name in (self.provenance or {}).get("unaligned", ())
-        if not self._is_aligned(dataset) or by_chance:
+        if self._is_aligned_by_chance(name):
             return self._side_role(name, dataset)
+        if not self._is_aligned(dataset):
+            role = self._side_role(name, dataset)
+            return Role.SLICES if role is Role.FIXED and self._lists_prongs(dataset) else role
         rule, folder = self.exposure_rule, group_of(name)
         # There may be as many spills as slices, or one slice beside a total of shape (1,).
         per_spill = rule.is_table(folder) and self._has_counted_column(folder, len(dataset))
@@ -59,7 +65,8 @@ class AlignedReader(Hdf5Reader):
         return Role.SLICES
 
     def kept_rows(self, name: str, kept: NDArray[np.bool_]) -> Ranges:
-        return Ranges.from_mask(kept)
+        is_aligned = self._is_aligned(self.file[name])
+        return Ranges.from_mask(kept if is_aligned else np.repeat(kept, self._all_prong_counts))
 
     def added_name(self, column: Column) -> str:
         return f"{column.label}/{column.name.removeprefix(f'{column.label}_')}"
@@ -136,6 +143,16 @@ class AlignedReader(Hdf5Reader):
                 maps, places, values = maps[in_use], places[in_use], values[in_use]
         count = int(used.sum())
         return stored_maps.from_pixels(names[1], maps, places, values, count, self.map_shape)
+
+    @cached_property
+    def _all_prong_counts(self) -> NDArray[np.int64]:
+        counts = [self.count_prongs(chunk) for chunk in self.chunks(_MASK_ROWS)]
+        return np.concatenate([np.empty(0, np.int64), *counts])
+
+    def _lists_prongs(self, dataset: Any) -> bool:
+        """Whether it has a row for each prong in use. A few rows would prove nothing."""
+        is_long = self._mask and dataset.shape and len(dataset) > _FEW_ROWS
+        return bool(is_long and len(dataset) == self._all_prong_counts.sum())
 
     def _is_aligned(self, dataset: Any) -> bool:
         return bool(dataset.shape) and dataset.shape[0] == len(self)

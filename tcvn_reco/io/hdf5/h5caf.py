@@ -118,14 +118,16 @@ class H5cafReader(Hdf5Reader):
             return Role.TABLE if dataset.shape else Role.FIXED
         role = self._side_role(name, dataset)
         is_table = dataset.shape and table and "evt" in self._contents.columns(table)
-        return Role.TABLE if role is Role.FIXED and is_table else role
+        if role is not Role.FIXED or is_table:
+            return Role.TABLE if role is Role.FIXED else role
+        is_aligned = dataset.shape and len(dataset) == len(self) > 1
+        return Role.SLICES if is_aligned and not self._is_aligned_by_chance(name) else role
 
     def holds_only_slices(self, name: str) -> bool:
         return name.startswith("rec.")
 
     def kept_rows(self, name: str, kept: NDArray[np.bool_]) -> Ranges:
-        table = self._keys_for(name.rpartition("/")[0], len(self.file[name]))
-        assert table
+        table = self._keys_for(group_of(name), len(self.file[name])) or self._slice_table
         last_table, last_kept, rows = self.cache.get("kept", (None, None, None))
         if table != last_table or kept is not last_kept:
             # A row of no slice is no filter's to remove.

@@ -169,6 +169,10 @@ class Hdf5Reader(Reader):
     def _read_exposure(self) -> dict[str, float]:
         return {name: total.value for name, total in self.totals.items()}
 
+    def _is_aligned_by_chance(self, name: str) -> bool:
+        """Whether the job that wrote the file knew a dataset's rows not to be those of slices."""
+        return name in (self.provenance or {}).get("unaligned", ())
+
     def _side_role(self, name: str, dataset: Any) -> Role:
         """The role of a dataset whose rows are not those of slices."""
         rule, folder = self.exposure_rule, group_of(name)

@@ -131,9 +131,14 @@ class Rebuild:
     def _add_dataset(self, reader: Hdf5Reader, name: str, dataset: Any) -> bool:
         """Return whether the rules keep it."""
         role = reader.role(name, dataset)
-        if role is Role.SLICES and not reader.is_key(name) and not self._rules.copies(reader, name):
+        is_index = role is Role.FIXED and _holds_offsets(dataset, len(reader))
+        is_column = is_index or (role is Role.SLICES and not reader.is_key(name))
+        if is_column and not self._rules.copies(reader, name):
             self._dropped.add(name)
             return False
+        if is_index and (self._gaps or len(self._kept) > 1):
+            cause = "it holds the slices' offsets into a list that is not known here"
+            raise cannot_carry(reader.path, name, cause)
         if name not in self._datasets:
             self._datasets[name] = MergedDataset(name, self._kept, self._gaps)
         self._datasets[name].add(reader, dataset, role)
@@ -175,3 +180,11 @@ class Rebuild:
             for name, dataset in self._datasets.items()
             if group_of(name) not in emptied
         }
+
+
+def _holds_offsets(dataset: Any, slices: int) -> bool:
+    """Whether a dataset says where each slice starts in some list, and where the last ends."""
+    if slices < 2 or dataset.shape != (slices + 1,) or dataset.dtype.kind not in "iu":
+        return False
+    offsets = dataset[()]
+    return bool(offsets[0] == 0 and (offsets[1:] >= offsets[:-1]).all())
