@@ -86,11 +86,14 @@ class NtupleReader(Reader):
             return max(names.HIT_KINDS, key=lambda hits: sum(name in self for name in hits))
         if "prong_slice" in self and "hit_slice" not in self:
             return ("hit_slice",)
-        counted = self.lists_prongs or "nprong" in self
         if self.has_prong_maps:
-            return () if counted else ("prong_energy",)
-        has_half = any(name in self for name in names.ASSOCIATIONS)
-        return names.ASSOCIATIONS if counted or has_half else ()
+            return () if self.lists_prongs or "nprong" in self else ("prong_energy",)
+        # Scores of prongs are no sign of them: a file with none has those too, as empty lists.
+        signs = (*names.PRONG_LISTS, "nprong", *names.ASSOCIATIONS)
+        found = [name for name in signs if name in self]
+        if found == ["nprong"] and self.lists_prongs:  # the counter of those lists
+            return ()
+        return names.ASSOCIATIONS if found else ()
 
     def _hits_of_prongs(self, chunk: Chunk) -> tuple[NDArray, NDArray, NDArray]:
         """The prongs in each entry, the hits in each prong, and the hits' positions."""

@@ -193,6 +193,13 @@ def test_an_output_without_hits_is_found_among_other_trees():
     assert_array_equal(scored("a.root -c tcvn_scores_only.fcl"), scored("in.root"))
 
 
+@pytest.mark.parametrize("entries", [ROWS, layouts.as_events(ROWS)], ids=["slices", "events"])
+def test_a_file_without_prongs_can_be_scored_again(entries):
+    scored(layouts.write("a.root", [without(entry, "prong_", "assn_") for entry in entries]))
+    tcvn("run -c tcvn_rescore.fcl --model demo out.root -o again.root")
+    assert read("again.root", "retcvn_nueid") == read("out.root", "tcvn_nueid")
+
+
 def test_a_file_declares_its_outputs_and_a_skim_by_another_tool_is_recognised():
     tcvn("run --model demo in.root -o out.root")
     rows = [row | {"trk_status": 0, "trk_id": 1} for row in read("out.root").tolist()]
