@@ -94,7 +94,8 @@ class Cluster:
 
     def __init__(self, machine: Machine) -> None:
         check_machine(machine)
-        logging.getLogger("lightning.fabric").setLevel(logging.WARNING)  # banners and tips
+        for name in ("lightning.fabric", "lightning.pytorch"):  # banners and tips
+            logging.getLogger(name).setLevel(logging.WARNING)
         self.processes = machine.devices * machine.nodes
         self.fabric = Fabric(
             accelerator=machine.device,
