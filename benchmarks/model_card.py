@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +25,11 @@ PARTICLES = {"e": 11, "μ": 13, "p": 2212, "γ": 22, "π±": 211}
 class Scored:
     """A file's scores, with a row for each slice or prong."""
 
-    def __init__(self, classifier: Classifier, path: Path, withheld: bool = False) -> None:
+    def __init__(
+        self, classifier: Classifier, path: Path, withheld: bool = False, **options: Any
+    ) -> None:
         self.info = info = classifier.info
-        self.chunk = open_reader(path).read()
+        self.chunk = open_reader(path, **options).read()
         choice = replace(info.prong_choice, limit=0) if withheld else info.prong_choice
         chosen = self.chunk.select(replace(info, prong_choice=choice))
         self.scored = {"slice": chosen.slices, "prong": chosen.prongs}
