@@ -25,19 +25,21 @@ class Description(Parameters):
     """How event files are laid out. A table of settings that reads files derives from this."""
 
     tree: str | None = Field(
-        None, description="The tree, or an h5caf's vertex prefix, if the file has several"
+        default=None, description="The tree, or an h5caf's vertex prefix, if the file has several"
     )
     branches: dict[str, str | None] = Field(
-        {},
+        default={},
         description="Our names, each with the file's branch or an expression over its branches, "
         'as in { hit_energy: "hitE / 1000" }; @nil hides a name',
     )
     mapScale: float | None = Field(
-        None, gt=0, allow_inf_nan=False, description="Stored maps are multiplied by this"
+        default=None, gt=0, allow_inf_nan=False, description="Stored maps are multiplied by this"
     )
-    checkInput: bool = Field(True, description="Refuse input that does not fit the model")
-    exposure: tuple[str, ...] = Field((), description="More names to sum as exposure, with * and ?")
-    notExposure: tuple[str, ...] = Field((), description="Names never to sum as exposure")
+    checkInput: bool = Field(default=True, description="Refuse input that does not fit the model")
+    exposure: tuple[str, ...] = Field(
+        default=(), description="More names to sum as exposure, with * and ?"
+    )
+    notExposure: tuple[str, ...] = Field(default=(), description="Names never to sum as exposure")
 
     @staticmethod
     def of_job(path: str | os.PathLike[str]) -> Description:
