@@ -7,7 +7,7 @@ BIN := .venv/bin
 SOURCES := setup.py pyproject.toml $(wildcard csrc/*/* csrc/*/*/*)
 CPP = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
 
-.PHONY: demo test lint format docs bench gpu-check sanitize test-scatter
+.PHONY: demo test lint format docs bench gpu-check sanitize test-scatter test-lowest grid
 
 demo: .venv/installed
 	$(BIN)/tcvn run -c tcvn_reco.fcl --model demo -s tcvn_reco/data/example.root -o demo.tcvn.root
@@ -35,6 +35,9 @@ bench: .venv/installed-dev
 	$(BIN)/pip install --quiet spconv onnx onnxruntime openvino
 	$(BIN)/python -m benchmarks $(ARGS)
 
+grid: .venv/installed
+	$(BIN)/python grid/build_archive.py
+
 gpu-check: .venv/installed-dev
 	$(BIN)/python -m benchmarks gpu_check $(ARGS)
 
@@ -46,6 +49,9 @@ sanitize: .venv/installed-dev
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=build/sanitize/lib \
 		$(BIN)/pytest --capture=sys tests/sparse tests/engine tests/maps $(ARGS)
+
+test-lowest: .venv/installed-dev
+	bash .ci/lowest $(ARGS)
 
 test-scatter: .venv/installed-dev build/scatter/torch_scatter
 	TCVN_REQUIRE_SCATTER=1 PYTHONPATH=build/scatter $(BIN)/pytest tests/sparse tests/model \

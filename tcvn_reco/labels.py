@@ -45,14 +45,6 @@ def numbers_of(chunk: Chunk, spec: OutputSpec) -> NDArray[np.float64]:
     return np.where(usable & _applies(chunk, spec), values, np.nan)
 
 
-def event_labels(chunk: Chunk, classes: Classes, column: str | None = None) -> Labels:
-    return classes_of(chunk, OutputSpec("event", "slice", classes, truth=column))
-
-
-def prong_labels(chunk: Chunk, classes: Classes, column: str | None = None) -> Labels:
-    return classes_of(chunk, OutputSpec("prong", "prong", classes, truth=column))
-
-
 def recall_counts(
     true: NDArray[np.integer], scores: NDArray, scored: NDArray[np.bool_] | bool = True
 ) -> NDArray[np.int64]:

@@ -7,8 +7,6 @@
 uproot and h5py are imported only when a file of their format is opened.
 """
 
-from tcvn_reco.classes import NO_CLASS, Labels
-from tcvn_reco.detectors.truth import Truth
 from tcvn_reco.io.chunk import Chunk, Keys, StoredScores
 from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import ReadError, WriteError
@@ -19,16 +17,13 @@ from tcvn_reco.io.writer import Writer, Written
 
 __all__ = [
     "EXAMPLE_FILE",
-    "NO_CLASS",
     "Chunk",
     "Column",
     "KeepRules",
     "Keys",
-    "Labels",
     "ReadError",
     "Reader",
     "StoredScores",
-    "Truth",
     "WriteError",
     "Writer",
     "Written",

@@ -28,7 +28,9 @@ class TypeEmbedding(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.vector = nn.Parameter(torch.randn(channels))
+        self.vector = nn.Parameter(torch.empty(channels))
+        if not self.vector.is_meta:  # where drawing would only import sympy
+            nn.init.normal_(self.vector)
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([x, self.vector.expand(x.size(0), -1)], 1)
