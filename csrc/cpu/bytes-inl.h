@@ -75,8 +75,8 @@ TCVN_INLINE void store_low_bytes(Ints values, uint8_t* to) {
 }
 
 // Several rows at once share the loads of the activation, and the search for their extremes.
-template <int kRows, class Function>
-void quantize_rows(const ConstMatrix& rows, int64_t first, Function function, float* work,
+template <int kRows>
+void quantize_rows(const ConstMatrix& rows, int64_t first, Activate function, float* work,
                    const ByteRows& bytes) {
   const ConstMatrix in = rows;
   const ByteRows out = bytes;
@@ -130,12 +130,11 @@ void quantize_rows(const ConstMatrix& rows, int64_t first, Function function, fl
   }
 }
 
-void quantize(const ConstMatrix& in, const Activation* activation, const ByteRows& out,
+void quantize(const ConstMatrix& in, const Activation& activation, const ByteRows& out,
               Buffer& scratch) {
   constexpr int kRows = kRegisters == 32 && kLanes > 4 ? 8 : 4;
   float* work = scratch.reserve<float>(kRows * round_up(in.columns, kLanes));
-  if (!activation) return quantize_rows<kRows>(in, 0, Identity{}, work, out);
-  quantize_rows<kRows>(in, 0, Activate{*activation}, work, out);
+  quantize_rows<kRows>(in, 0, Activate{activation}, work, out);
 }
 
 // A step takes four inputs, and four weights for each column.

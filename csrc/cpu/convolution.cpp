@@ -36,12 +36,11 @@ ConstMatrix as_words(const PackedWeights& weights, const NormAct* norm, const Co
   return out;
 }
 
-ByteRows as_bytes(const Kernels& kernels, const NormAct* norm, const ConstMatrix& in,
+ByteRows as_bytes(const Kernels& kernels, const NormAct& norm, const ConstMatrix& in,
                   ConvolutionScratch& scratch) {
   const ByteRows out{scratch.narrowed.matrix<uint8_t>(in.rows, in.columns),
                      scratch.row_scales.reserve<ByteScale>(in.rows)};
-  const Activation activation = norm ? norm->activation() : Activation{};
-  kernels.int8.quantize(in, norm ? &activation : nullptr, out, scratch.activated);
+  kernels.int8.quantize(in, norm.activation(), out, scratch.activated);
   return out;
 }
 
@@ -55,18 +54,9 @@ void with_operand(const PackedWeights& weights, const NormAct* norm, const Const
     });
   };
   const Kernels& kernels = weights.kernels();
-  if (weights.quantized()) return bind(kernels.int8.multiply, as_bytes(kernels, norm, in, scratch));
+  if (weights.quantized())
+    return bind(kernels.int8.multiply, as_bytes(kernels, *norm, in, scratch));
   bind(weights.products().multiply, as_words(weights, norm, in, scratch));
-}
-
-void apply_linear(const NormAct* norm, const ConstMatrix& in, const PackedWeights& weights,
-                  Target target, ConvolutionScratch& scratch) {
-  const int64_t inputs = weights.shape().inputs;
-  for (int64_t part = 0; part < weights.shape().taps; ++part, target.overwrite = false) {
-    with_operand(
-        weights, norm, in.column_range(part * inputs, inputs), scratch,
-        [&](auto multiply) { multiply(weights.panels(part, part + 1), {in.rows}, target); });
-  }
 }
 
 void apply_window(const Convolution& convolution, const ConstMatrix& in,
@@ -105,8 +95,10 @@ void convolve(const Convolution& convolution, const ConstMatrix& in, const Packe
   const int64_t block = std::max(kFewestRows, round_up(kBlockBytes / row_bytes, kWholeTiles));
   for (int64_t first = 0; first < in.rows; first += block) {
     const int64_t count = std::min(block, in.rows - first);
-    apply_linear(convolution.norm, in.row_range(first, count), weights,
-                 {out.row_range(first, count), true, bias}, scratch);
+    with_operand(
+        weights, convolution.norm, in.row_range(first, count), scratch, [&](auto multiply) {
+          multiply(weights.panels(0, 1), {count}, {out.row_range(first, count), true, bias});
+        });
   }
 }
 

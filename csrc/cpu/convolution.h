@@ -8,10 +8,9 @@
 namespace tcvn {
 
 struct Convolution {
-  // Applied to the input on the way in.
+  // Applied to the input on the way in. Weights in int8 need one.
   const NormAct* norm = nullptr;
   // Without rules, each output row depends on the same row of the input: a linear layer.
-  // Its weights may have several taps, without a norm: each takes the next columns of the input.
   const Rulebook* rules = nullptr;
   Direction direction = Direction::kForward;
 };

@@ -87,42 +87,39 @@ struct Gemm {
       };
       decltype(p.row(0)) from[kRows];
       Floats sums[kRows][kVectors];
-#pragma GCC unroll 8
-      for (int r = 0; r < kRows; ++r) {
+      const auto for_each_sum = [&](auto visit) TCVN_INLINE_LAMBDA {
+        unrolled<kRows * kVectors>([&](int i) TCVN_INLINE_LAMBDA {
+          visit(i / kVectors, i % kVectors, sums[i / kVectors][i % kVectors]);
+        });
+      };
+      unrolled<kRows>([&](int r) TCVN_INLINE_LAMBDA {
         from[r] = p.row(sources[r]);
         asm("" : "+r"(from[r]));  // or the compiler keeps its terms, in more registers
-#pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = p.start(before(r, v));
-      }
+      });
+      for_each_sum([&](int r, int v, Floats& sum)
+                       TCVN_INLINE_LAMBDA { sum = p.start(before(r, v)); });
       const float* panel = first_step;
       int64_t step = 0;
       do {
         if (Product::kPrefetches) prefetch();
-#pragma GCC unroll 8
-        for (int r = 0; r < kRows; ++r) {
-          const Floats value = p.value(from[r], step);
-#pragma GCC unroll 4
-          for (int v = 0; v < kVectors; ++v) {
-            sums[r][v] = p.accumulate(value, load<Floats>(panel + offset_of(v)), sums[r][v]);
-          }
-        }
+        for_each_sum([&](int r, int v, Floats& sum) TCVN_INLINE_LAMBDA {
+          sum = p.accumulate(p.value(from[r], step), load<Floats>(panel + offset_of(v)), sum);
+        });
         panel += kPanelWidth;
       } while (++step < steps);
       for (int extra = 0; extra < Product::kExtraSteps; ++extra) prefetch();
-#pragma GCC unroll 8
-      for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) {
-          sums[r][v] = p.finish(sums[r][v], sources[r], panel + offset_of(v), before(r, v));
-        }
-      }
-#pragma GCC unroll 8
-      for (int r = 0; r < kRows; ++r) {
-        float* const to = out[targets[r]];
-#pragma GCC unroll 4
-        for (int v = 0; v + 1 < kVectors; ++v) store(sums[r][v], to + v * kLanes);
-        last.store(sums[r][kVectors - 1], to + (kVectors - 1) * kLanes);
-      }
+      // Where finishing runs out of registers, GCC would keep sums in memory in the loop too.
+      Floats parked[kRows][kVectors];
+      for_each_sum([&](int r, int v, Floats& sum) TCVN_INLINE_LAMBDA { parked[r][v] = sum; });
+      if (Product::kExtraSteps && (kRows + 3) * kVectors >= kRegisters) asm("" : "+m"(parked));
+      for_each_sum([&](int r, int v, Floats& sum) TCVN_INLINE_LAMBDA {
+        sum = p.finish(parked[r][v], sources[r], panel + offset_of(v), before(r, v));
+      });
+      float* to;
+      for_each_sum([&](int r, int v, Floats& sum) TCVN_INLINE_LAMBDA {
+        if (v == 0) to = out[targets[r]];
+        v + 1 < kVectors ? store(sum, to + v * kLanes) : last.store(sum, to + v * kLanes);
+      });
     }
     ahead.address = address;
   }

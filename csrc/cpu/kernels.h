@@ -87,9 +87,9 @@ struct ByteProducts {
   // products are then summed in 16 bits without saturating.
   bool limits_pairs;
 
-  // Activates rows, if asked to, and rounds each between its own extremes. It writes whole
+  // Activates rows, and rounds each between its own extremes. It writes whole
   // vectors, so `out` must be a Buffer's matrix.
-  void (*quantize)(const ConstMatrix& in, const Activation* activation, const ByteRows& out,
+  void (*quantize)(const ConstMatrix& in, const Activation& activation, const ByteRows& out,
                    Buffer& scratch);
   void (*multiply)(const ByteRows& in, Panels weights, const Pairs& pairs, const Target& target);
 };

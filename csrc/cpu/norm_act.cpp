@@ -12,4 +12,8 @@ NormAct::NormAct(int64_t channels, const NormParameters& parameters, float epsil
   }
 }
 
+void NormAct::multiply_by(const float* factors) {
+  for (int64_t c = 0; c < channels(); ++c) scale_[c] *= factors[c], shift_[c] *= factors[c];
+}
+
 }  // namespace tcvn

@@ -70,6 +70,17 @@ TCVN_INLINE void store_up_to(Floats value, float* to, int64_t count) {
   Lanes(count).store(value, to);
 }
 
+template <class Visit, int... kIndex>
+TCVN_INLINE void visit_each(Visit visit, std::integer_sequence<int, kIndex...>) {
+  (visit(kIndex), ...);
+}
+
+// Calls visit(0) to visit(kCount - 1), each with a constant.
+template <int kCount, class Visit>
+TCVN_INLINE void unrolled(Visit visit) {
+  visit_each(visit, std::make_integer_sequence<int, kCount>());
+}
+
 // Calls visit(first column, count), with a count that the compiler knows for whole vectors.
 template <class Visit>
 TCVN_INLINE void for_each_vector(int64_t columns, Visit visit) {

@@ -1,10 +1,9 @@
 #include "cpu/weights.h"
 
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
-#include "cpu/buffer.h"
+#include "cpu/rounding.h"
 
 namespace tcvn {
 namespace {
@@ -13,54 +12,6 @@ namespace {
 constexpr int64_t kMinReducedWidth = 16;
 // 32-bit sums of byte products could overflow beyond this many inputs.
 constexpr int64_t kMaxInt8Inputs = INT32_MAX / (UINT8_MAX * INT8_MAX);
-
-constexpr int64_t kBytesInWord = 4, kMaxPanelWidth = 32;
-
-// The weights, the scales and the sums.
-int64_t words_in_byte_column(int64_t inputs) { return round_up(inputs, kBytesInWord) / 4 + 2; }
-
-// The smallest step with which each column fits into bytes.
-void find_steps(ConstMatrix panel, bool limits_pairs, float* steps) {
-  std::fill_n(steps, panel.columns, 0.0f);
-  for (int64_t row = 0; row < panel.rows; ++row) {
-    const float* partner = panel[row - row % 2];
-    const float share = limits_pairs && row % 2;
-    for (int64_t j = 0; j < panel.columns; ++j) {
-      const float weight = panel[row][j], pair = weight + share * partner[j];
-      steps[j] = std::max(steps[j], std::max(std::abs(weight), std::abs(pair)));
-    }
-  }
-  for (int64_t j = 0; j < panel.columns; ++j) steps[j] = steps[j] / INT8_MAX + 1e-30f;
-}
-
-// Activations are mostly positive, so errors of one sign in a column would add up, and do so
-// alike at every site, where no pooling averages them away. Each weight therefore makes up for
-// its share of the error so far.
-void round_to_bytes(ConstMatrix panel, bool limits_pairs, char* memory) {
-  const int64_t width = panel.columns;
-  float steps[kMaxPanelWidth], errors[kMaxPanelWidth] = {}, sums[kMaxPanelWidth] = {};
-  float last[kMaxPanelWidth] = {};
-  find_steps(panel, limits_pairs, steps);
-  auto* words = reinterpret_cast<uint32_t*>(memory);
-  for (int64_t row = 0; row < panel.rows; ++row) {
-    const float share = 1.0f / (panel.rows - row), paired = limits_pairs && row % 2;
-    uint32_t* to = words + row / kBytesInWord * width;
-    const int shift = row % kBytesInWord * 8;
-    for (int64_t j = 0; j < width; ++j) {
-      const float exact = panel[row][j] / steps[j], used = paired * last[j];
-      const float wanted =
-          std::min(std::max(exact + share * errors[j], -127 - std::min(used, 0.0f)),
-                   127 - std::max(used, 0.0f));
-      const auto rounded = static_cast<int32_t>(wanted + std::copysign(0.5f, wanted));
-      last[j] = rounded;
-      errors[j] += exact - rounded;
-      sums[j] += rounded;
-      to[j] = (shift ? to[j] : 0) | static_cast<uint32_t>(rounded & 255) << shift;
-    }
-  }
-  auto* extras = reinterpret_cast<float*>(memory) + (words_in_byte_column(panel.rows) - 2) * width;
-  std::copy_n(sums, width, std::copy_n(steps, width, extras));
-}
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "cpu/rounding.h"
 #include "engine/steps.h"
 #include "tcvn/error.h"
 
@@ -18,21 +19,18 @@ std::unique_ptr<const Step> row_step(int64_t width, Function function) {
   return std::make_unique<RowStep<Function>>(width, std::move(function));
 }
 
+std::unique_ptr<const Step> activation_step(const Kernels* kernels, const NormAct& norm) {
+  return row_step(norm.channels(), [=](ConstMatrix in, Matrix out, Workspace&) {
+    kernels->activate(in, norm.activation(), out);
+  });
+}
+
 bool is_convolution(const Json& op) {
   return op["op"].string() == "conv" || op["op"].string() == "linear";
 }
 
 bool is_pooling(const Json& op) {
   return op["op"].string() == "pool" || op["op"].string() == "global_pool";
-}
-
-std::vector<float> transposed(const std::vector<float>& values, size_t rows) {
-  const size_t columns = values.size() / rows;
-  std::vector<float> result(values.size());
-  for (size_t i = 0; i < rows; ++i) {
-    for (size_t j = 0; j < columns; ++j) result[j * rows + i] = values[i * columns + j];
-  }
-  return result;
 }
 
 Window read_window(const Json& op, const Flow& flow, int nesting) {
@@ -86,7 +84,6 @@ Chain Loader::chain(const Json& operators, Flow& flow, int nesting) {
     if ((*op)["op"].string() == "norm_act" && op + 1 != ops.end() &&
         (is_convolution(op[1]) || is_pooling(op[1]))) {
       norm = norm_act(*op++, flow.width);
-      flow.parts = 1;
     }
     steps.push_back(is_convolution(*op) ? convolution(*op, flow, nesting, std::move(norm))
                     : is_pooling(*op)   ? pooling(*op, flow, nesting, std::move(norm))
@@ -101,7 +98,6 @@ Chain Loader::chain(const Json& operators, Flow& flow, int nesting) {
 Loader::StepPointer Loader::step(const Json& op, Flow& flow, int nesting) {
   const std::string& name = op["op"].string();
   const Kernels* kernels = &kernels_;
-  const int64_t parts = std::exchange(flow.parts, 1);
   if (name == "dense_block") return dense_block(op, flow, nesting);
   if (name == "residual") return residual(op, flow, nesting);
   if (name == "attention") return attention(op, flow);
@@ -111,25 +107,16 @@ Loader::StepPointer Loader::step(const Json& op, Flow& flow, int nesting) {
     return row_step(flow.width, [kernels](auto in, auto out, auto&) { kernels->gelu(in, out); });
   }
   if (name == "relu") {
-    return row_step(flow.width, [kernels, ones = AlignedFloats(flow.width, 1),
-                                 zeros = AlignedFloats(flow.width)](auto in, auto out, auto&) {
-      kernels->activate(in, {ones.data(), zeros.data(), zeros.data()}, out);
-    });
+    return activation_step(kernels, NormAct(flow.width, /*slope=*/0));
   }
-  if (name == "norm_act") {
-    return row_step(flow.width,
-                    [kernels, norm = norm_act(op, flow.width)](auto in, auto out, auto&) {
-                      kernels->activate(in, norm.activation(), out);
-                    });
-  }
+  if (name == "norm_act") return activation_step(kernels, norm_act(op, flow.width));
   require<ModelError>(name == "join_views", "unknown operator '", name, "'");
   require<ModelError>(flow.rows == Rows::kViews && nesting == 0, "join_views is out of place");
   flow.rows = Rows::kMaps;
-  if (parts > 1) flow.parts = parts * images_per_map_;
   return std::make_unique<JoinViewsStep>(flow.width, images_per_map_);
 }
 
-Loader::StepPointer Loader::convolution(const Json& op, Flow& flow, int nesting,
+Loader::StepPointer Loader::convolution(const Json& op, const Flow& flow, int nesting,
                                         std::optional<NormAct> norm) {
   ModelFile::Tensor weight = file_.take(op["weight"]);
   const bool linear = op["op"].string() == "linear";
@@ -144,15 +131,13 @@ Loader::StepPointer Loader::convolution(const Json& op, Flow& flow, int nesting,
   require<ModelError>(weight.shape == expected, "tensor '", op["weight"].string(),
                       "' does not fit its window and its ", flow.width, " input channels");
 
-  WeightShape shape{window ? window->taps() : 1, flow.width, outputs, linear};
-  const int64_t parts = std::exchange(flow.parts, 1);
-  const bool rounded = precision_ == Precision::kInt8;
-  if (rounded && parts > 1 && !window) {  // each part is rounded by itself
-    if (linear) weight.values = transposed(weight.values, outputs);
-    shape = {parts, flow.width / parts, outputs};
-  }
   using Form = PackedWeights::Form;
-  PackedWeights packed(kernels_, shape, rounded ? Form::kInt8 : Form::kFloat32);
+  PackedWeights packed(kernels_, {window ? window->taps() : 1, flow.width, outputs, linear},
+                       precision_ == Precision::kInt8 ? Form::kInt8 : Form::kFloat32);
+  if (packed.quantized()) {
+    if (!norm) norm.emplace(flow.width);
+    norm->multiply_by(level_inputs(packed.shape(), weight.values.data()).data());
+  }
   packed.pack(weight.values.data(), store_.allocate(packed.bytes()));
   std::vector<float> bias;
   if (const Json* name = op.find("bias")) bias = file_.take_vector(*name, outputs);
@@ -173,7 +158,6 @@ Loader::StepPointer Loader::pooling(const Json& op, Flow& flow, int nesting,
     require<ModelError>(flow.rows == Rows::kSites && nesting == 0, "global_pool is out of place");
     flow.rows = Rows::kViews;
   }
-  flow.parts *= reductions.size();
   return std::make_unique<PoolStep>(kernels_, flow.width, std::move(norm), window,
                                     std::move(reductions));
 }

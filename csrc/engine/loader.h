@@ -31,8 +31,6 @@ enum class Rows { kSites, kViews, kMaps, kTokens };
 struct Flow {
   Rows rows;
   int64_t width;
-  // It may be several equal parts side by side that differ in size by far, as sums and means do.
-  int64_t parts = 1;
 };
 
 class Loader {
@@ -47,7 +45,7 @@ class Loader {
   using StepPointer = std::unique_ptr<const Step>;
 
   StepPointer step(const Json& op, Flow& flow, int nesting);
-  StepPointer convolution(const Json& op, Flow& flow, int nesting, std::optional<NormAct>);
+  StepPointer convolution(const Json& op, const Flow& flow, int nesting, std::optional<NormAct>);
   StepPointer pooling(const Json& op, Flow& flow, int nesting, std::optional<NormAct>);
   StepPointer dense_block(const Json& op, const Flow& flow, int nesting);
   StepPointer residual(const Json& op, const Flow& flow, int nesting);
