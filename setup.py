@@ -18,7 +18,8 @@ from setuptools import Command, setup
 from setuptools.command.build import build
 from setuptools.errors import CompileError, OptionError
 
-ARCHITECTURES = "75 80 86 89 90"
+# From V100 to Blackwell. Only those that nvcc knows are built: CUDA 13 dropped V100.
+ARCHITECTURES = (70, 75, 80, 86, 89, 90, 100, 120)
 TRIAL = """#include "cuda/launch.cuh"
 __global__ void nothing(int) {}
 void trial() { tcvn::cuda::launch({}, "nothing", nothing, 1, 0); }
@@ -31,7 +32,12 @@ def sources(pattern: str) -> list[str]:
 
 
 def architectures() -> list[int]:
-    text = os.environ.get("TCVN_CUDA_ARCHITECTURES", "").strip() or ARCHITECTURES
+    text = os.environ.get("TCVN_CUDA_ARCHITECTURES", "").strip()
+    if not text:
+        known = run_nvcc("cannot list its architectures", "--list-gpu-code").split()
+        if usual := [target for target in ARCHITECTURES if f"sm_{target}" in known]:
+            return usual
+        raise CompileError(f"{find_nvcc()} knows none of the architectures {ARCHITECTURES}")
     names = re.findall(r"[^\s,;]+", text.replace("sm_", "").replace(".", ""))
     if not names or not all(re.fullmatch("[1-9][0-9]{1,2}", name) for name in names):
         raise OptionError(f'TCVN_CUDA_ARCHITECTURES must be like "80 90", got {text!r}')

@@ -1,6 +1,7 @@
 """setup.py's choice to build the CUDA kernels or not."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -25,9 +26,10 @@ def modules(folder):
     return list(folder.glob("tcvn_reco/_cuda*.so"))
 
 
-def script(folder, body):
+def script(folder, body, architectures=(75,)):
     path = folder / "nvcc"
-    path.write_text(f"#!/bin/sh\n{body}\n")
+    listed = " ".join(f"sm_{number}" for number in architectures)
+    path.write_text(f'#!/bin/sh\n[ "$1" = --list-gpu-code ] && exec echo {listed}\n{body}\n')
     path.chmod(0o755)
     return str(path)
 
@@ -49,10 +51,15 @@ def test_an_nvcc_that_fails_is_an_error_only_if_cuda_is_forced_on(tmp_path):
     assert f"TCVN_CUDA=1, but {nvcc} {cause}" in forced.stderr
 
 
-def test_the_default_is_sm_75_to_sm_90_and_ptx(tmp_path):
-    build(tmp_path, CUDACXX=script(tmp_path, f'echo "$@" >> {tmp_path}/calls'))
-    calls = (tmp_path / "calls").read_text()
-    assert all(f"code={code} " in calls for code in ("sm_75", "sm_80", "sm_90", "compute_90"))
+@pytest.mark.parametrize(
+    ("known", "built"),
+    [((52, 70, 72, 75, 90), [70, 75, 90]), ((75, 80, 100, 103, 120, 121), [75, 80, 100, 120])],
+)
+def test_the_default_is_what_nvcc_knows_from_v100_to_blackwell(tmp_path, known, built):
+    build(tmp_path, CUDACXX=script(tmp_path, f'echo "$@" >> {tmp_path}/calls', known))
+    first_call = (tmp_path / "calls").read_text().splitlines()[0]
+    expected = [*(f"sm_{number}" for number in built), f"compute_{built[-1]}"]
+    assert re.findall(r",code=(\w+)", first_call) == expected
 
 
 @pytest.mark.parametrize("switch", ["TCVN_CUDA", "TCVN_CUDA_ARCHITECTURES"])

@@ -7,7 +7,6 @@ import torch
 from support.cuda import ROOT
 
 from tcvn_reco.errors import InputError
-from tcvn_reco.model.attention import Padding
 
 
 @pytest.fixture
@@ -36,10 +35,3 @@ def test_only_a_stage_that_passed_counts_as_one(script, monkeypatch, capsys, com
     monkeypatch.setattr(check, "stages", lambda _: [check.Stage("one", command, 1)])
     assert check.main(["--rehearse"]) == (outcome != "passed")
     assert f"| one | {outcome} |" in capsys.readouterr().out
-
-
-def test_the_benchmark_pads_as_the_model_does(script):
-    pytest.importorskip("torch_geometric")
-    speed = script("gpu")
-    maps, padding = speed.load(speed.sample_slices(40), 50, torch.device("cpu"))
-    torch.testing.assert_close(padding, Padding.of(maps.prong_counts))

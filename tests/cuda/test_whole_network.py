@@ -8,9 +8,10 @@ import pytest
 import torch
 from support.sparse import assert_close, assert_same_function
 
-from tcvn_reco import Classifier, SliceBatch, SparseMaps, classifier, torch_engine
+from tcvn_reco import Classifier, SliceBatch, SparseMaps
 from tcvn_reco.errors import InputError
 from tcvn_reco.model import TransformerCVN
+from tcvn_reco.scoring import classifier, torch_engine
 
 pytest.importorskip("torch_geometric")
 
@@ -87,8 +88,8 @@ def classifiers(device, tmp_path, monkeypatch):
 
 
 def assert_same_scores(actual, expected):
-    for name, table in vars(expected).items():
-        np.testing.assert_allclose(getattr(actual, name), table, atol=2e-5, strict=True)
+    for name, table in expected.outputs.items():
+        np.testing.assert_allclose(actual.outputs[name], table, atol=2e-5, strict=True)
 
 
 @pytest.mark.parametrize("preset", ["paper", "compact"])
