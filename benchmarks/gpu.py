@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,9 +19,7 @@ from torch import Tensor
 from benchmarks.support.gpu_peers import DenseCNN, SpconvCNN, with_cnns
 from benchmarks.support.workloads import sample_slices
 from tcvn_reco import SliceBatch, sparse
-from tcvn_reco.maps import offsets_of
 from tcvn_reco.model import MapTensors, TransformerCVN
-from tcvn_reco.model.attention import Padding
 from tcvn_reco.scoring.devices import check_device
 
 PRECISIONS = ("float32", "bfloat16", "float16")  # spconv has no bfloat16
@@ -35,37 +33,20 @@ WAYS: dict[str, Way] = {
 }
 
 
-class Inputs(NamedTuple):
-    maps: MapTensors
-    padding: Padding
-
-
-def load(slices: SliceBatch, size: int, device: torch.device) -> Inputs:
-    """A shuffled batch on the device. Padding is made here, since the model's needs a library
-    that a bare GPU machine lacks."""
+def load(slices: SliceBatch, size: int, device: torch.device) -> MapTensors:
+    """A shuffled batch on the device."""
     batch = slices.take(np.random.default_rng(0).permutation(size) % len(slices))
-    counts = batch.prong_counts[:, None]
-    slot = np.arange(counts.max() + 1)
-    filled = slot <= counts
-    tokens = (size + offsets_of(counts)[:-1, None] + slot - 1) * filled
-    tokens[:, 0] = np.arange(size)
-    slots = np.flatnonzero(filled)[tokens[filled].argsort()]
-    return Inputs(
-        MapTensors._make(field.to(device) for field in MapTensors.of(batch)),
-        Padding._make(torch.from_numpy(field).to(device) for field in (tokens, filled, slots)),
-    )
+    return MapTensors._make(field.to(device) for field in MapTensors.of(batch))
 
 
-def logits(model: TransformerCVN, inputs: Inputs) -> tuple[Tensor, Tensor]:
-    slices, prongs = model.embed(inputs.maps)
-    encoded, _ = model.encoder(torch.cat([slices, prongs]), inputs.padding)
-    return model.event_head(encoded[: len(slices)]), model.prong_head(encoded[len(slices) :])
+def logits(model: TransformerCVN, inputs: MapTensors) -> list[Tensor]:
+    return list(model(inputs).logits.values())
 
 
 def make_step(
-    model: TransformerCVN, inputs: Inputs, training: bool, precision: str
+    model: TransformerCVN, inputs: MapTensors, training: bool, precision: str
 ) -> Callable[[], None]:
-    device = inputs.maps.prong_counts.device
+    device = inputs.prong_counts.device
     autocast = partial(
         torch.autocast, device.type, getattr(torch, precision), precision != "float32"
     )
@@ -98,7 +79,7 @@ def milliseconds(step: Callable[[], object], device: torch.device, repeats: int)
     return 1e3 * statistics.median(times[1:])
 
 
-def check_agreement(model: TransformerCVN, inputs: Inputs) -> None:
+def check_agreement(model: TransformerCVN, inputs: MapTensors) -> None:
     """The speed of a wrong result is of no interest."""
     with torch.no_grad():
         with sparse.use_portable():

@@ -1,6 +1,6 @@
 """Runs the GPU tests, compute-sanitizer and the GPU benchmark, in ten minutes at most.
 
-Beside the built package it needs torch, numpy, safetensors and pytest. The exit status is 0 only
+Beside the built package it needs torch, torch-geometric and pytest. The exit status is 0 only
 if every stage ran and passed.
 """
 

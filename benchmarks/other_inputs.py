@@ -36,12 +36,10 @@ def cases() -> Iterator[tuple[str, TransformerCVN, list[np.ndarray]]]:
     sample = sample_slices(2048)
     typical = sample.take(slice(-SLICES, None)).to_dense()
     busy = sample.take(np.flatnonzero(sample.prong_counts >= 6)[:SLICES]).to_dense()
-    yield "Other slices of the sample", paper, typical
-    yield "The same, with `demo`", TransformerCVN.load("demo"), typical
     yield "Ten prongs", paper, [maps[np.r_[0, 1 + np.arange(10) % 6]] for maps in busy]
     yield "One full map", paper, [np.ones((1, *NOVA_SHAPE), np.float32)]
     corner = [np.pad(maps, [(0, 0), (0, 1), (0, 300), (0, 200)]) for maps in typical]
-    yield "The other slices, in a corner of DUNE's 3×400×280", dune, corner
+    yield "NOvA-like slices in a corner of DUNE's 3×400×280", dune, corner
     if reference := os.environ.get("TCVN_TEST_DATA"):
         real = Path(reference, "formats", "real")
         maps = np.load(real / "nova" / "nova_nd_r11981_26maps.npz")["cvnmap"]

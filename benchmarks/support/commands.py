@@ -15,6 +15,7 @@ import tcvn_reco
 from tcvn_reco.framework import Job
 from tcvn_reco.io import EXAMPLE_FILE
 
+SAMPLE = Path(__file__).parents[2] / "sample"
 TCVN = (sys.executable, "-m", "tcvn_reco")
 TCVN_RUN = (*TCVN, "run")
 

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 
 #if defined(__AVX512F__)
 constexpr int kLanes = 16;
@@ -45,7 +44,7 @@ int main(int, char** arguments) {
   const size_t bytes = std::atoll(arguments[1]) / kHugePage * kHugePage;
   auto* buffer = static_cast<Floats*>(std::aligned_alloc(kHugePage, bytes));
   madvise(buffer, bytes, MADV_HUGEPAGE);  // as the engine does
-  std::memset(buffer, 0, bytes);
+  for (size_t i = 0; i < bytes / sizeof(Floats); ++i) buffer[i] = Floats{} + float(i);
 
   const Floats factor = Floats{} + unknown;
   const auto multiply_add = [=](Floats sum, size_t) { return sum * factor + factor; };
