@@ -14,7 +14,8 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from tcvn_reco import sparse
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.model import TransformerCVN
-from tcvn_reco.sparse import Sites, SparseTensor, Window, portable
+from tcvn_reco.sparse import Sites, SparseTensor, portable
+from tcvn_reco.sparse.window import Window
 
 
 class Floor(NamedTuple):
