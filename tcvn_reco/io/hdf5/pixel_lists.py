@@ -166,7 +166,7 @@ class NnbarReader(PixelListReader):
     def _has_column(self, own_name: str) -> bool:
         if not (component := _COMPONENT.fullmatch(own_name)):
             return super()._has_column(own_name)
-        shape = self._dataset(component[1]).shape if super()._has_column(component[1]) else ()
+        shape: Any = self._dataset(component[1]).shape if super()._has_column(component[1]) else ()
         return len(shape) > 1 and int(component[2]) < shape[1]
 
     def _slot_axis(self, name: str) -> int:

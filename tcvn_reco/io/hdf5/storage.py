@@ -164,6 +164,7 @@ def _locate(part: str, parent: Path) -> Path | None:
     if path.is_absolute() and path.is_file():
         return path
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(parent.parent))
-    folders = [*filter(None, prefixes.split(":")), parent.parent, ".", parent.resolve().parent]
+    folders = [*map(Path, filter(None, prefixes.split(":"))), parent.parent, Path()]
+    folders.append(parent.resolve().parent)
     places = (Path(folder, path.name if path.is_absolute() else path) for folder in folders)
     return next((place.absolute() for place in places if place.is_file()), None)
