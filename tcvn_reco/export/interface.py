@@ -41,7 +41,7 @@ class Interface(nn.Module):
                 spec.tables, (spec.classes.coarse, spec.classes.fine), strict=True
             )
         }
-        self.tables = [*map(tuple, info.tables)]
+        self.tables = [(each.name, each.per_prong, each.is_number) for each in info.tables]
         self.map_shape = list(info.map_shape)
         self.area = math.prod(info.map_shape)
         self.event_classes = list(info.event_classes.coarse)

@@ -125,7 +125,7 @@ class SparseTensor:
         cls, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> SparseTensor:
         if function not in _SITE_BY_SITE:
-            return NotImplemented  # type: ignore[no-any-return]
+            return NotImplemented
         x, *settings = args
         return x.with_features(function(x.features, *settings, **kwargs or {}))
 

@@ -132,7 +132,7 @@ def _orthogonalise_together(matrices: Sequence[Tensor], bfloat16: bool = False) 
     flat = [matrices[0].new_empty(sum(each)) for each in sizes]
     torch.cat([each.flatten() for each in orthogonalise(shares[rank], bfloat16)], out=flat[rank])
     sending = [torch.distributed.broadcast(flat[i], i, async_op=True) for i in range(processes)]
-    results = {}
+    results: dict[Tensor, Tensor] = {}
     for owner, work in enumerate(sending):
         work.wait()
         results.update(zip(shares[owner], flat[owner].split(sizes[owner]), strict=True))

@@ -37,8 +37,8 @@ def convolve(
         source, target, counts = sites.cached(tables.pairs_by_tap, window, transposed)
         parts = features.index_select(0, source).split(counts)
         products = torch.cat([*map(torch.mm, parts, weight.reshape(-1, inputs, outputs))])
-        rows = sites.cached(tables.table, window, transposed).size(0)
-        out = products.new_zeros(rows, outputs).index_add_(0, target, products)
+        written = sites.cached(tables.table, window, transposed).size(0)
+        out = products.new_zeros(written, outputs).index_add_(0, target, products)
     elif torch.jit.is_tracing() and sites.shape[0] * sites.shape[1] <= _SMALL and not transposed:
         # Each output is a sum of rows of the weight. Those of absent neighbours are never fetched.
         source, rows, firsts = sites.cached(tables.weight_bags, window, inputs)
