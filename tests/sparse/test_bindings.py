@@ -11,9 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tcvn_reco import _core
+from tcvn_reco.detectors.nova import NovaRule
 from tcvn_reco.errors import InputError
 
 WINDOW = ((3, 3), (1, 1), (1, 1))
+REFUSALS = ValueError, TypeError, AttributeError  # the last for what is no map rule
 KEYS = np.array([0, 1, 2, 5])
 
 
@@ -52,7 +54,10 @@ def valid_calls():
         (_core.attend, [*slices, ones(1, 4), ones(4, 1), 2]),
         (_core.attend_backward, [*slices, ones(1, 4), ones(4, 1), ones(1, 4), ones(4, 3), 2]),
         (_core.sparsify, [x]),
-        (_core.make_maps, [[one] * 3, [two] * 3, ones(2), [two] * 2, (2, 100, 80)]),
+        (
+            _core.make_maps,
+            [[one] * 3, [two] * 3, ones(2), [two] * 2, [two[:0]] * 2, (2, 100, 80), NovaRule()],
+        ),
     ]
 
 
@@ -84,7 +89,7 @@ def test_each_argument_can_be_anything(index):
         for value in wrong_values():
             try:
                 function(*arguments[:position], value, *arguments[position + 1 :])
-            except (ValueError, TypeError):
+            except REFUSALS:
                 refused += 1
     assert refused > len(arguments)
 
@@ -94,7 +99,7 @@ def test_each_argument_can_be_anything(index):
 def test_several_arguments_can_be_wrong_at_once(data):
     function, arguments = data.draw(st.sampled_from(valid_calls()))
     wrong = st.sampled_from(wrong_values())
-    with contextlib.suppress(ValueError, TypeError):
+    with contextlib.suppress(*REFUSALS):
         function(*(data.draw(st.just(argument) | wrong) for argument in arguments))
     assert _core.coarsen(KEYS, ((2, 2), (2, 2), (1, 1)), 1).tolist() == [0, 1, 2]
 
