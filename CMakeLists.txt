@@ -1,5 +1,6 @@
 # The libraries for C++ hosts: tcvn::tcvn, and with -DLIBTORCH=FOLDER also tcvn::torch.
-# See docs/cpp.md. The Python package is built by setup.py.
+# Where art is found, also its producer. See docs/cpp.md and docs/art.md.
+# The Python package is built by setup.py.
 cmake_minimum_required(VERSION 3.21)
 
 file(STRINGS tcvn_reco/__init__.py version_line REGEX "^__version__")
@@ -47,3 +48,14 @@ install(FILES ${public_headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tcvn)
 install(EXPORT tcvn NAMESPACE tcvn:: FILE tcvnTargets.cmake DESTINATION ${package_folder})
 install(FILES cmake/tcvnConfig.cmake ${PROJECT_BINARY_DIR}/tcvnConfigVersion.cmake
   DESTINATION ${package_folder})
+
+if(LIBTORCH_ABI)
+  message(STATUS "The art producer is not built: this libtorch needs the old C++ ABI")
+else()
+  find_package(art QUIET)
+  if(art_FOUND)
+    add_subdirectory(art)
+  else()
+    message(STATUS "The art producer is not built: art was not found")
+  endif()
+endif()
