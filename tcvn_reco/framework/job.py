@@ -55,7 +55,9 @@ class Job:
         typed = [(entry.label, *self._typed(entry)) for entry in entries]
         threads, item = self.services.scheduler.threads, typed[0][1].item
         context = Context(layout.process_name, threads, self.directory, item)
-        source, *modules = [_construct(*each, context) for each in typed]
+        # As in art, in the order of their labels.
+        made = {each[0]: _construct(*each, context) for each in sorted(typed, key=lambda t: t[0])}
+        source, *modules = [made[entry.label] for entry in entries]
         self.source: Source = source
         self.modules: dict[str, Module] = {module.label: module for module in modules}
         for module in modules:

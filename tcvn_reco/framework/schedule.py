@@ -78,11 +78,12 @@ class Schedule:
             values = dict(zip(self.results.fields, map(read_only, outcomes.values()), strict=True))
             round_.store.pieces[self.results].append(Piece(np.ones_like(round_.alive), values))
 
+        triggered = round_.alive.copy()  # a record has passed even if an analyzer then fails on it
         chosen = {label: s.choose(round_.store, outcomes) for label, s in self._selectors.items()}
         for label, rows in chosen.items():
             if isinstance(self.modules[label], Analyzer):
                 self.workers[label].run(round_, rows)
-        _tally(round_, outcomes, visits)
+        _tally(round_, triggered, outcomes, visits)
         return {
             label: rows & round_.alive
             for label, rows in chosen.items()
@@ -151,11 +152,16 @@ class Schedule:
 def _stops(step: Step, states: NDArray[np.int8]) -> Mask:
     if step.prefix == "-":
         return np.zeros(len(states), bool)
-    return states == (State.PASSED if step.prefix == "!" else State.FAILED)
+    if step.prefix == "!":  # as in art, a filter that is excused has let the record through
+        return (states == State.PASSED) | (states == State.EXCUSED)
+    return states == State.FAILED
 
 
 def _tally(
-    round_: Round, outcomes: Mapping[str, NDArray[np.int8]], visits: Mapping[tuple[str, str], Mask]
+    round_: Round,
+    triggered: Mask,
+    outcomes: Mapping[str, NDArray[np.int8]],
+    visits: Mapping[tuple[str, str], Mask],
 ) -> None:
     """Count the records up to any failing one, as if they had come one at a time."""
     report, seen = round_.report, slice(round_.stop + 1)
@@ -166,7 +172,7 @@ def _tally(
         report.paths[path].update(
             Run=failed + good + raised, Passed=good, Failed=failed, Error=raised
         )
-    report.records.update(total=len(passed[seen]), passed=int((passed & round_.alive).sum()))
+    report.records.update(total=len(passed[seen]), passed=int((passed & triggered)[seen].sum()))
     for (path, label), rows in visits.items():
         counts = _count_states(round_.states[label][seen][rows[seen]])
         report.steps[path, label].update(counts, Visited=counts["Run"])

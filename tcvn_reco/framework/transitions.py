@@ -28,7 +28,9 @@ class Transitions:
         )
 
     def begin_job(self) -> None:
-        self._begin("job")
+        # As in art, a job is ended even if it fails to begin, but a run or a subrun is not.
+        self._begun.append(("job", ()))
+        self._call("begin", "job", ())
 
     def split(self, input_: Input, records: Records) -> Iterator[Records]:
         """Each stretch of one subrun, between its calls. If no module has such hooks, the whole."""
@@ -59,11 +61,8 @@ class Transitions:
         for depth, level in enumerate([("run", (run,)), ("subrun", (run, subrun))], start=1):
             if level not in self._begun:
                 self._end_down_to(depth)
-                self._begin(level[0], *level[1])
-
-    def _begin(self, level: str, *numbers: int) -> None:
-        self._begun.append((level, numbers))
-        self._call("begin", level, numbers)
+                self._call("begin", *level)
+                self._begun.append(level)
 
     def _end_down_to(self, depth: int) -> None:
         while len(self._begun) > depth:

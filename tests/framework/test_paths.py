@@ -62,8 +62,6 @@ def one_record(entry, paths, failing, action):
             if entry in failing and entry % 3 == FILTERS[label] % 3:
                 if action == "SkipEvent":
                     return None, ran
-                if action == "FailModule":
-                    continue
                 if action == "FailPath":
                     passed[name] = False
                     break
