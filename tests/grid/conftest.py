@@ -1,0 +1,1 @@
+from support.jobs import folder, small_input  # noqa: F401
