@@ -14,6 +14,7 @@ from distributed import Client, Future, KilledWorker
 from tcvn_reco.errors import Error
 from tcvn_reco.framework import Report
 from tcvn_reco.production.task import Result, Task
+from tcvn_reco.urls import Url
 
 _PATIENCE_SECONDS = 0.2
 _SECONDS_TO_FETCH = 3
@@ -21,7 +22,7 @@ _KILLED = "every worker that tried it died; it may need more memory or time than
 
 
 def dispatch(
-    client: Client, task: Task, inputs: Sequence[Path], while_waiting: Callable[[], None]
+    client: Client, task: Task, inputs: Sequence[Path | Url], while_waiting: Callable[[], None]
 ) -> Iterator[Result]:
     """The result of each input, as it comes."""
     # Dask itself redoes a dead worker's tasks, but gives up on any that has seen several deaths,
@@ -38,8 +39,8 @@ def dispatch(
 
 
 def _outcomes(
-    client: Client, task: Task, inputs: Sequence[Path], while_waiting: Callable[[], None]
-) -> Iterator[tuple[Path, Result | BaseException]]:
+    client: Client, task: Task, inputs: Sequence[Path | Url], while_waiting: Callable[[], None]
+) -> Iterator[tuple[Path | Url, Result | BaseException]]:
     finished: SimpleQueue[Future] = SimpleQueue()
     futures = client.map(task, inputs, key=f"tcvn-{uuid.uuid4().hex}", pure=False)
     waiting = dict(zip(futures, inputs, strict=True))
@@ -79,7 +80,7 @@ def _outcome(future: Future) -> Result | BaseException | None:
         return error
 
 
-def _result(input_: Path, outcome: Result | BaseException) -> Result:
+def _result(input_: Path | Url, outcome: Result | BaseException) -> Result:
     if isinstance(outcome, Result):
         return outcome
     if isinstance(outcome, KilledWorker):

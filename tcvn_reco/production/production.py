@@ -18,6 +18,7 @@ from tcvn_reco.framework.signals import deferred_signals
 from tcvn_reco.production.clusters import Connect, Needs
 from tcvn_reco.production.task import Result, Task
 from tcvn_reco.stamps import Stamp
+from tcvn_reco.urls import Url
 
 
 class ProductionFailure(Error):
@@ -59,7 +60,7 @@ class Production:
         self.outputs = dict(planned)
         self._inputs = job.inputs[index::shards]
         self.todo = [input_ for input_ in self._inputs if not (resume and self._is_done(input_))]
-        self.failures: dict[Path, str] = {}
+        self.failures: dict[Path | Url, str] = {}
         self.report = job.new_report()
 
     def run(self, connect: Connect | None = None, progress: Progress | None = None) -> Report:
@@ -125,7 +126,7 @@ class Production:
                 f"{result.input.absolute()}: "
             )
 
-    def _outputs_of(self, input_: Path) -> list[Path]:
+    def _outputs_of(self, input_: Path | Url) -> list[Path]:
         names, subruns = self._job.file_names, set[SubRun]()
         if any(name.needs_runs for name in names):
             # A bad file must not stop the others. Its own task will say what is wrong with it.
@@ -134,7 +135,7 @@ class Production:
                 subruns = Part(opened, 0, len(opened)).subruns()
         return [self._job.directory / name.fill(input_, subruns) for name in names]
 
-    def _is_done(self, input_: Path) -> bool:
+    def _is_done(self, input_: Path | Url) -> bool:
         stamp, paths = Stamp.of(input_).to_json(), self.outputs[input_]
         try:
             records = [io.read_provenance(path) for path in paths]

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from tcvn_reco.errors import Configuration, Error
 from tcvn_reco.framework import Job, Report, configure
 from tcvn_reco.framework.errors import Interrupted, explain
+from tcvn_reco.urls import Url
 
 _MODEL_PATH = "FW_SEARCH_PATH"
 
 
 class Result(NamedTuple):
-    input: Path
+    input: Path | Url
     report: Report
     failure: str | None = None
 
@@ -40,7 +41,7 @@ class Task:
         where = job.plugins.search_path, Path.cwd(), job.directory.absolute()
         return cls(config, *where, job.provenance.fingerprint, os.environ.get(_MODEL_PATH))
 
-    def __call__(self, input_: Path) -> Result:
+    def __call__(self, input_: Path | Url) -> Result:
         job = None
         if self.model_path is not None:
             os.environ[_MODEL_PATH] = self.model_path
