@@ -1,21 +1,24 @@
 """Runs under ROOT's own Python: does what is asked on stdin, and reports what ROOT sees.
 
 The requests are a JSON list, and so are the answers, in the file that the argument names.
-Each request is `["describe", FILE]`, `["hadd", OUTPUT, INPUT...]`, `["update", FILE]` or
-`["macro", FILE, CALL]`. Each answer has the `errors` that ROOT reported on the way.
+Each request is `["describe", FILE]`, `["hadd", OUTPUT, INPUT...]` or `["update", FILE]`.
+Each answer has the `errors` that ROOT reported on the way.
 """
 
 import hashlib
 import json
+import re
 import sys
 from pathlib import Path
 
 import ROOT
 
 ROOT.gROOT.SetBatch()
+ROOT.gSystem.ResetSignals()  # its stack trace takes a minute
 ROOT.TH1.AddDirectory(False)
 ROOT.gSystem.Load("libTreePlayer")
 ROOT.gInterpreter.Declare("""
+#include "Bytes.h"
 std::vector<std::string> errors;
 void collect_errors() {
   SetErrorHandler([](int level, bool, const char* where, const char* what) {
@@ -39,6 +42,15 @@ std::string values_of(TTree* tree, TLeaf* leaf, bool by_formula) {
   }
   for (char& c : text) c = c < 0 ? 'A' - c % 26 : c;  // Python wants UTF-8
   return text;
+}
+// ROOT can crash on a damaged basket, which one of the public files has.
+bool is_intact(TBranch* branch) {
+  for (int i = 0; i < branch->GetWriteBasket(); ++i) {
+    UInt_t size = 0;
+    branch->GetFile()->ReadBuffer(reinterpret_cast<char*>(&size), branch->GetBasketSeek(i), 4);
+    if (branch->GetBasketSeek(i) && net2host(size) != branch->GetBasketBytes()[i]) return false;
+  }
+  return true;
 }
 size_t baskets_of(TBranch* branch) {
   std::string bytes;
@@ -99,7 +111,8 @@ def describe_tree(tree):
     for leaf in tree.GetListOfLeaves():
         branch = leaf.GetBranch()
         plain, simple = branch.ClassName() == "TBranch", branch.GetClassName() in SIMPLE
-        readable = plain or (simple and branch.GetMother() == branch)
+        intact = ROOT.is_intact(branch)
+        readable = intact and (plain or (simple and branch.GetMother() == branch))
         values = ROOT.values_of(tree, leaf, not plain) if readable else None
         leaves.append(
             {
@@ -107,7 +120,7 @@ def describe_tree(tree):
                 "title": branch.GetTitle(),
                 "leaf": leaf.GetTitle(),
                 "type": leaf.GetTypeName(),
-                "baskets": ROOT.baskets_of(branch),
+                "baskets": intact and ROOT.baskets_of(branch),
                 "values": None if values is None else str(values).split("\f")[:-1],
             }
         )
@@ -125,20 +138,27 @@ def describe_tree(tree):
 
 def describe_ntuple(anchor, name, path):
     reader = ROOT.RNTupleReader.Open(anchor)
-    descriptor, rows = reader.GetDescriptor(), ROOT.std.ostringstream()
+    descriptor = reader.GetDescriptor()
     fields = [[f.GetFieldName(), f.GetTypeName()] for f in descriptor.GetTopLevelFields()]
     scored = any(field == COUNTED[0] for field, _ in fields)
     try:
-        for entry in range(min(reader.GetNEntries(), 300)):
-            reader.Show(entry, rows)
+        rows = [row_of(reader, entry) for entry in range(min(reader.GetNEntries(), 30))]
     except Exception:  # no dictionary for one of its classes
-        rows = ROOT.std.ostringstream()
+        rows = []
     return {
         "entries": reader.GetNEntries(),
         "fields": fields,
-        "rows": str(rows.str()),
+        "rows": rows,
         "summed": summed(ROOT.RDataFrame(name, path)) if scored else {},
     }
+
+
+def row_of(reader, entry):
+    """Each field as ROOT prints it."""
+    text = ROOT.std.ostringstream()
+    reader.Show(entry, text)
+    parts = re.split(r',?\n  "([^"]*)": ', str(text.str()).removesuffix("\n}\n"))
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
 def drawn(tree, name):
@@ -177,14 +197,9 @@ def update(path):
     return {}
 
 
-def macro(path, call):
-    ROOT.gROOT.LoadMacro(path)
-    ROOT.gROOT.ProcessLine(call)
-    return {}
-
-
 answers = []
 for action, *arguments in json.load(sys.stdin):
+    print(action, *arguments, flush=True)  # shown if ROOT crashes
     ROOT.errors.clear()
     answers.append(globals()[action](*arguments) | {"errors": list(map(str, ROOT.errors))})
 Path(sys.argv[1]).write_text(json.dumps(answers))

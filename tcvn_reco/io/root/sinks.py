@@ -103,6 +103,10 @@ class MoreBranches(Sink):
         self._header, self._schema, self._without_last = header, schema, without_last
         self._writers: dict[str, BranchWriter] = {}
         self._counted: dict[str, str] = {}  # for a counter that is no column, one of its lists
+        if old_counters is not None:
+            # Counters go first, so that a later job can leave this one's columns off the end.
+            for counter in (name for name in schema.counters.values() if name not in old_counters):
+                self._writer(counter)
         for name, type_ in schema.types.items():
             if not is_numeric_list(type_):
                 self._writer(name)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import xxhash
 
 from tcvn_reco.errors import InputError
-from tcvn_reco.io.root.binary.compression import compress, decompress
+from tcvn_reco.io.root.binary.compression import Codec, compress, decompress
 from tcvn_reco.io.root.binary.keys import Key
 from tcvn_reco.io.root.binary.output_file import OutputFile
 from tcvn_reco.io.root.binary.stored_file import Folder, StoredFile
@@ -148,10 +148,12 @@ def append_page(file: OutputFile, stored: bytes, elements: int) -> Page:
 
 
 def _absent(column: bytes) -> ColumnRange:
-    """A range without pages, which ROOT fills with zeros as it does a missing one."""
+    """A range without pages, as ROOT writes one for a column that is yet to start."""
     flags, first_element = struct.unpack_from("<8xH2xq", column.ljust(20, b"\0"))
-    suppressed = flags & _DEFERRED and first_element < 0
-    return ColumnRange(_SUPPRESSED) if suppressed else ColumnRange.starting_at(0, 0)
+    first_element *= flags & _DEFERRED
+    if first_element < 0:
+        return ColumnRange(_SUPPRESSED)
+    return ColumnRange.starting_at(first_element, Codec.ZSTD)
 
 
 def _unpacked_range(frame: bytes) -> ColumnRange:
