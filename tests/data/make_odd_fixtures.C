@@ -98,8 +98,9 @@ void write_odd_rntuple() {
   auto prong_energy = model->MakeField<std::vector<float>>("prong_energy");
   auto assn_prong = model->MakeField<std::vector<int>>("assn_prong");
   auto assn_hit = model->MakeField<std::vector<int>>("assn_hit");
-  using Count = ROOT::RField<ROOT::RNTupleCardinality<std::uint32_t>>;
-  model->AddProjectedField(std::make_unique<Count>("nhit"), [](auto&) { return "hit_plane"; });
+  model->AddProjectedField(
+      std::make_unique<ROOT::RField<std::vector<int>>>("planes"),
+      [](const std::string& name) { return name == "planes" ? "hit_plane" : "hit_plane._0"; });
   auto writer = ROOT::RNTupleWriter::Recreate(std::move(model), "slices", "odd_rntuple.root");
   std::shared_ptr<std::vector<float>> late;
   Slice slice;
@@ -126,17 +127,20 @@ void write_to_merge(const char* name, int number) {
   const double weight = number == 1 ? 1 : 2.5;
   TH1F plain("plain", "", 3, 0, 3), set("set", "", 3, 0, 3), empty("empty", "", 3, 0, 3);
   TH1D buffered("TotalPOT", "", 1, 0, 1), fitted("fitted", "", 3, 0, 3);
-  TH2D buffered_2d("buffered_2d", "", 2, 0, 2, 3, 0, 3);
+  TH2D square("square", "", 2, 0, 2, 3, 0, 3), buffered_square(square);
   TH3S cube("cube", "", 2, 0, 2, 2, 0, 2, 3, 0, 3);
-  TProfile profile("profile", "", 3, 0, 3);
+  TProfile profile("profile", "", 3, 0, 3), buffered_profile(profile);
   TProfile2D profile_2d("profile_2d", "", 2, 0, 2, 3, 0, 3);
-  for (TH1* each : std::vector<TH1*>{&buffered, &buffered_2d, &profile}) each->SetBuffer(100);
+  buffered_square.SetName("square_buffered");
+  buffered_profile.SetName("profile_buffered");
+  std::vector<TH1*> all{&buffered, &buffered_square, &buffered_profile};
+  for (TH1* each : all) each->SetBuffer(100);
   for (double x : {-1.0, 0.5, 1.25, 1.5}) {
     plain.Fill(x, weight);
     fitted.Fill(x, weight);
-    buffered_2d.Fill(x, number, weight);
     cube.Fill(x, 0.5, number);
-    profile.Fill(x, x * number, weight);
+    for (TH2D* each : {&square, &buffered_square}) each->Fill(x, number, weight);
+    for (TProfile* each : {&profile, &buffered_profile}) each->Fill(x, x * number, weight);
     profile_2d.Fill(x, number, x + 3, weight);
   }
   buffered.Fill(0.5, number * 1e18);
@@ -144,9 +148,8 @@ void write_to_merge(const char* name, int number) {
   if (number == 2) empty.Fill(1);
   fitted.Fit("pol0", "Q");
   file.mkdir("plots")->cd();
-  for (TH1* each : std::vector<TH1*>{&plain, &set, &empty, &buffered, &fitted, &buffered_2d, &cube,
-                                     &profile, &profile_2d})
-    each->Write();
+  all.insert(all.end(), {&plain, &set, &empty, &fitted, &square, &cube, &profile, &profile_2d});
+  for (TH1* each : all) each->Write();
   file.cd();
   TParameter<double>("livetime", 2.5 * number).Write();
   TParameter<Long64_t>("total_pot", (1LL << 60) + number).Write();

@@ -62,6 +62,7 @@ def assert_whole(before, after):
     for key in scored.keys() & {"leaves", "fields"}:
         new[name][key] = scored[key][: len(old[name][key])]
     if "rows" in scored:
+        assert scored["rows"]
         new[name]["rows"] = [
             {field: row[field] for field in old[name]["rows"][0]} for row in scored["rows"]
         ]
@@ -95,11 +96,13 @@ def test_histograms_and_exposure_add_up_as_in_hadd(seen, merge):
     ours, hadd = seen[merge]["objects"], seen["merged_by_hadd"]["objects"]
     assert not seen[merge]["errors"]
     histograms = [name for name, item in hadd.items() if "contents" in item]
-    assert len(histograms) == 9
+    assert len(histograms) == 11
     for name in histograms:
+        # hadd loses the squared weights in these buffers, so twins without one are the reference.
+        expected = hadd[name.removesuffix("_buffered")]
         for key in ("contents", "errors", "statistics"):
-            assert_allclose(ours[name][key], hadd[name][key], rtol=1e-12, err_msg=f"{name} {key}")
-        assert ours[name]["functions"] == hadd[name]["functions"]
+            assert_allclose(ours[name][key], expected[key], rtol=1e-12, err_msg=f"{name} {key}")
+        assert ours[name]["functions"] == expected["functions"]
     totals = [ours[name]["value"] for name in ("livetime", "total_pot", "exposure")]
     assert totals == [7.5, 2**61 + 3, [3, 20]]
     assert [ours[f"mass_hypothesis{cycle}"]["value"] for cycle in (";1", "")] == [0.1, 0.2]

@@ -71,9 +71,9 @@ class ByteCopy:
             stems = {stem for column in columns if (stem := counter_stem(column))}
             self._counters = {stem: _old_counter(reader, stem) for stem in stems}
 
-    def open(self, stream: BinaryIO, scratch: Path) -> None:
-        """Write to an empty stream, with temporary data in the folder `scratch`."""
-        self._stream = stream
+    def open(self, stream: BinaryIO, path: Path, scratch: Path) -> None:
+        """Write the output `path` to an empty stream, with temporary data in `scratch`."""
+        self._stream, self._path = stream, path
         self._held = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
 
     def append(self, chunk: Chunk, added: Columns) -> None:
@@ -99,7 +99,7 @@ class ByteCopy:
         """The copy with the columns in it. Every entry must have been appended."""
         self._start_copying().result()
         with reading(self._reader.path):
-            file = OutputFile(self._stream)
+            file = OutputFile(self._stream, self._path)
             sink = self._sink(file)
         for columns, entries in self.appended():
             sink.append(columns, entries)
@@ -134,7 +134,7 @@ class ByteCopy:
             os.fsync(self._stream.fileno())
 
     def _pieces(self) -> Iterator[bytes]:
-        with reading(self._reader.path), self._reader._resolved.open("rb") as source:
+        with reading(self._reader.path), self._reader.open_bytes() as source:
             while not self._cancelled.is_set() and (piece := source.read(_COPY_STEP)):
                 yield piece
 

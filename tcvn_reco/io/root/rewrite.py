@@ -100,9 +100,9 @@ class Rewrite:
         rewrite._add(columns, None)
         return rewrite
 
-    def open(self, stream: BinaryIO, name: str, scratch: Path) -> None:
-        """Write to an empty stream, with temporary data in the folder `scratch`."""
-        self.file, self._scratch = OutputFile.create(stream, name), scratch
+    def open(self, stream: BinaryIO, path: Path, scratch: Path) -> None:
+        """Write the output `path` to an empty stream, with temporary data in `scratch`."""
+        self.file, self._scratch = OutputFile.create(stream, path), scratch
         self.others.prepare(self.file)
         self._sink = new_tree(self.file, _tree_name(self._first).split("/"), self.schema, scratch)
 

@@ -61,6 +61,9 @@ class Schema:
                 schema.namings[name] = _naming(tree.branches[name])
                 if counter := tree.counter_of(name):
                     schema.counters[name] = counter
+            elif "unknown" in str(schema.types[name]):  # how uproot reads an empty std::variant
+                cause = f"its type, {tree.branches[name].typename}, cannot be written anew"
+                raise cannot_rewrite(path, f"the field {name} of {tree.name}", cause)
         return schema
 
     @property

@@ -42,8 +42,8 @@ class SideTree:
 
     @property
     def follows_slices(self) -> bool:
-        """Whether it has a row for each slice. One row for one slice proves nothing."""
-        matches = all(entries == len(reader) for reader, entries in self._entries.items())
+        """Whether it has a row for each slice or entry. One row for one proves nothing."""
+        matches = all(n in (len(reader), _slices_in(reader)) for reader, n in self._entries.items())
         many = max(self._entries.values()) > 1
         return matches and many and not self._rule.is_table(self._name)
 
@@ -88,11 +88,14 @@ class SideTree:
         if kept is None and len(self._filled) <= 1:
             folder = file.make_folder(self._path[:-1])
             if self._entries[reader] or key.name not in folder.keys:
-                self._stored(reader, key).copy_to(file, folder)
+                with reading(reader.path):
+                    self._stored(reader, key).copy_to(file, folder)
         elif entries := self._entries[reader]:
             assert self._schema is not None
             self._sink = self._sink or new_tree(file, self._path, self._schema, scratch)
             rows = np.ones(entries, bool) if kept is None else kept[reader]
+            if len(rows) != entries:  # an entry has several slices, and this a row for each
+                rows = np.repeat(rows, reader.slice_counts(0, len(reader)))
             self._append(self._sink, reader, rows, list(self._schema.types))
 
     def finish(self) -> bool:
@@ -134,3 +137,7 @@ class SideTree:
                 sink.append(
                     {n: values.keep(kept) for n, values in columns.items()}, int(kept.sum())
                 )
+
+
+def _slices_in(reader: RootReader) -> int:
+    return len(reader) if reader.slice_offsets is None else int(reader.slice_offsets[-1])

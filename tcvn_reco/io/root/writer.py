@@ -49,11 +49,9 @@ class RootWriter(Writer):
 
     def _create(self) -> None:
         self._stream = self._closing.enter_context(self._temporary.open("r+b"))
+        self._plan.open(self._stream, self.path, self._temporary.parent)
         if isinstance(self._plan, ByteCopy):
-            self._plan.open(self._stream, self._temporary.parent)
             self._closing.callback(self._plan.close)
-        else:
-            self._plan.open(self._stream, self.path.name, self._temporary.parent)
 
     def _append(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
         columns = {column.name: values for column, values in zip(self.columns, added, strict=True)}
@@ -104,7 +102,7 @@ class RootWriter(Writer):
         self._stream.seek(0)
         self._stream.truncate()
         self._plan = rewrite
-        rewrite.open(self._stream, self.path.name, self._temporary.parent)
+        rewrite.open(self._stream, self.path, self._temporary.parent)
         for columns, entries in copy.appended():
             chunk = self.inputs[0].read(start, start + entries)
             rewrite.append(chunk, columns, np.ones(entries, bool))

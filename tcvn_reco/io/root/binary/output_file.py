@@ -7,11 +7,13 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import BinaryIO
 
 from uproot.models.TObjString import Model_TObjString
 
 from tcvn_reco.errors import InputError
+from tcvn_reco.io.errors import writing
 from tcvn_reco.io.root.binary import buffers
 from tcvn_reco.io.root.binary.compression import Codec, compress, decompress
 from tcvn_reco.io.root.binary.keys import WIDE, Key
@@ -42,13 +44,14 @@ class OutputFile(StoredFile):
 
     Args:
         stream: A whole ROOT file, open for reading and writing.
+        path: Its name in errors.
 
     Attributes:
         codec: ZSTD if the file uses it already, so that whatever could read it still can.
     """
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: BinaryIO, path: Path) -> None:
+        self._stream, self._path = stream, path
         super().__init__(partial(read_at, stream))
         self.codec = Codec.ZSTD if self.header.compression // 100 == 5 else Codec.ZLIB
         self.streamers = Streamers()
@@ -58,9 +61,9 @@ class OutputFile(StoredFile):
         self._changed: dict[Folder, None] = {}
 
     @classmethod
-    def create(cls, stream: BinaryIO, name: str) -> OutputFile:
+    def create(cls, stream: BinaryIO, path: Path) -> OutputFile:
         """Start a new file in an empty stream."""
-        key, names = Key.new("TFile", name), buffers.string(name) + buffers.string("")
+        key, names = Key.new("TFile", path.name), buffers.string(path.name) + buffers.string("")
         name_length = key.key_length + len(names)
         folder = _new_folder(key, name_length, _BEGIN, 0)
         data = names + _packed(folder, wide=False)
@@ -69,7 +72,7 @@ class OutputFile(StoredFile):
         sizes = _BEGIN, end, 0, 0, 0, name_length, 4
         header = FileHeader(b"root", _ROOT_VERSION, *sizes, Codec.ZSTD, 0, 0, folder.uuid)
         stream.write(FILE_HEADERS[False].pack(*header).ljust(_BEGIN, b"\0") + key.pack() + data)
-        return cls(stream)
+        return cls(stream, path)
 
     def make_folder(self, path: Sequence[str], title: str = "") -> Folder:
         """The folder at a path, which is made if it is missing."""
@@ -110,8 +113,7 @@ class OutputFile(StoredFile):
             stored_length=len(stored),
             length=length,
         )
-        self._write(self._end, (key.pack() + extra).ljust(key.key_length, b"\0"))
-        self._stream.write(stored)
+        self._write(self._end, (key.pack() + extra).ljust(key.key_length, b"\0"), stored)
         self._end += key.total_length
         return key
 
@@ -190,9 +192,11 @@ class OutputFile(StoredFile):
         data = layout.pack(version, end, NARROW_LIMIT if version == 1 else end + NARROW_LIMIT)
         return self.append(self.top, key, data, len(data))
 
-    def _write(self, seek: int, data: bytes) -> None:
-        self._stream.seek(seek)
-        self._stream.write(data)
+    def _write(self, seek: int, *parts: bytes) -> None:
+        with writing(self._path):  # a caller may be reading an input too
+            self._stream.seek(seek)
+            self._stream.writelines(parts)
+            self._stream.flush()
 
 
 def _new_folder(key: Key, name_length: int, seek: int, parent_seek: int) -> FolderHeader:
