@@ -120,7 +120,8 @@ void write_odd_rntuple() {
   }
 }
 
-// The second file has weights where the first has none.
+// The second file has weights where the first has none, except in profiles, whose errors hadd
+// then gets wrong.
 void write_to_merge(const char* name, int number) {
   TFile file(name, "RECREATE");
   make_slices(100 * number)->Write();
@@ -140,8 +141,8 @@ void write_to_merge(const char* name, int number) {
     fitted.Fill(x, weight);
     cube.Fill(x, 0.5, number);
     for (TH2D* each : {&square, &buffered_square}) each->Fill(x, number, weight);
-    for (TProfile* each : {&profile, &buffered_profile}) each->Fill(x, x * number, weight);
-    profile_2d.Fill(x, number, x + 3, weight);
+    for (TProfile* each : {&profile, &buffered_profile}) each->Fill(x, x * number, weight + 1);
+    profile_2d.Fill(x, number, x + 3);
   }
   buffered.Fill(0.5, number * 1e18);
   set.SetBinContent(number, 4);

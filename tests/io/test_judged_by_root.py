@@ -98,7 +98,7 @@ def test_histograms_and_exposure_add_up_as_in_hadd(seen, merge):
     histograms = [name for name, item in hadd.items() if "contents" in item]
     assert len(histograms) == 11
     for name in histograms:
-        # hadd loses the squared weights in these buffers, so twins without one are the reference.
+        # hadd can lose a buffer's squared weights, so twins without one are the reference.
         expected = hadd[name.removesuffix("_buffered")]
         for key in ("contents", "errors", "statistics"):
             assert_allclose(ours[name][key], expected[key], rtol=1e-12, err_msg=f"{name} {key}")
