@@ -7,7 +7,7 @@ BIN := .venv/bin
 SOURCES := setup.py pyproject.toml $(wildcard csrc/*/* csrc/*/*/*)
 CPP = $(shell git ls-files '*.cpp' '*.h' '*.cu' '*.cuh')
 
-.PHONY: demo test lint format docs bench gpu-check sanitize test-scatter test-lowest grid
+.PHONY: demo test lint format docs bench gpu-check sanitize test-scatter test-lowest test-arm grid
 
 demo: .venv/installed
 	$(BIN)/tcvn run -c tcvn_reco.fcl --model demo -s tcvn_reco/data/example.root -o demo.tcvn.root
@@ -52,6 +52,9 @@ sanitize: .venv/installed-dev
 
 test-lowest: .venv/installed-dev
 	bash .ci/lowest $(ARGS)
+
+test-arm: .venv/installed-dev
+	$(BIN)/pytest tests/engine/arm/emulated.py $(ARGS)
 
 test-scatter: .venv/installed-dev build/scatter/torch_scatter
 	TCVN_REQUIRE_SCATTER=1 PYTHONPATH=build/scatter $(BIN)/pytest tests/sparse tests/model \

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.classes import NO_CLASS, NOVA_PRONG, Classes, Labels
+from tcvn_reco.classes import NO_CLASS, NOVA_PRONG, Labels
 from tcvn_reco.detectors.truth import TRUE_EVENT, event_truth, prong_truth
 from tcvn_reco.io import Chunk
 from tcvn_reco.scoring.outputs import OutputSpec

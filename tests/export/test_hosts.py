@@ -4,6 +4,7 @@ Every test with libtorch also runs on the one in TCVN_LIBTORCH_2_1, if that is s
 file so that one process builds the hosts.
 """
 
+import collections
 import functools
 import os
 import re
@@ -19,8 +20,10 @@ from support.models import example_slices, random_slice
 
 from tcvn_reco import Classifier
 from tcvn_reco.export import load
+from tcvn_reco.io.description import Description
 from tcvn_reco.pixelmap import make_maps
 from tcvn_reco.scoring.script_operators import quietly
+from tcvn_reco.scoring.slices import score
 
 # Each host with the kind of file that it reads. The "dune" ones set nothing up.
 TORCH_HOSTS = {"portable": "portable", "native": "native"}
@@ -207,6 +210,49 @@ def test_memory_stays_flat_with_gradients_and_the_optimiser_on(start, name, vers
                 host(maps)
             megabytes.append(host.megabytes)
     assert megabytes[-1] - megabytes[0] < 1
+
+
+def made_up_slice(random, hits, prongs, views):
+    """Its last prong has no hits."""
+    planes = random.integers(0, 150, hits)
+    owners = random.integers(0, max(1, prongs - 1), hits if prongs > 1 else 0)
+    cells, energies = random.integers(0, 90, hits), random.integers(1, 30, hits) / 1024
+    return {
+        "hits": np.stack([planes, cells, planes % views, energies], 1),
+        "pairs": np.stack([owners, np.arange(len(owners))], 1),
+        "energies": random.integers(0, 9, prongs),
+        "vertex": random.integers(0, 50, (views * (views == 3), 2)),
+    }
+
+
+@pytest.mark.parametrize("name", ["further", "dune"])
+def test_a_slice_of_hits_gets_what_a_job_gives(installed, exported, name):
+    model, random = exported(name, "plain"), np.random.default_rng(0)
+    info = model.classifier.info
+    sizes = ((80, 3), (0, 2), (0, 0), (30, 0), (300, 24))
+    slices = [made_up_slice(random, *size, info.map_shape[0]) for size in sizes]
+    parts = [part for one in slices for part in ([*map(len, one.values())], *one.values())]
+    text = " ".join(f"{number:.10g}" for part in parts for number in np.ravel(part))
+    command = [installed("current") / "bin/hits_host", model.path]
+    printed = collections.defaultdict(list)
+    for line in subprocess.check_output(command, input=text, text=True).splitlines():
+        printed[line.split()[0]].append(float(line.split()[1]))
+
+    rule, columns = info.map_rule, {"prong_energy": [one["energies"] for one in slices]}
+    names = {
+        "hits": rule.hit_columns,
+        "pairs": ("assn_prong", "assn_hit"),
+        "vertex": rule.slice_columns,
+    }
+    for part, ours in names.items():
+        columns |= {column: [one[part][:, i] for one in slices] for i, column in enumerate(ours)}
+    chosen = Description().wrap(columns).read().select(info)
+    assert printed.pop("status") == chosen.slice_status.tolist() == [0, 1, 1, 0, 0]
+    assert printed.pop("prong_status") == chosen.prong_status.tolist()
+    assert 2 in chosen.prong_status and len(printed) == 2 * len(info.outputs)
+    tables = score(model.classifier, chosen)
+    for table, values in printed.items():
+        np.testing.assert_allclose(values, tables[table].ravel(), 1e-5, 1e-6, err_msg=table)
 
 
 def test_scores_from_hits(installed, exported):

@@ -17,3 +17,6 @@ target_link_libraries(dune_native_host PRIVATE like_dune tcvn::torch)
 
 add_executable(threaded_host threaded.cpp)
 target_link_libraries(threaded_host PRIVATE tcvn::tcvn Threads::Threads)
+
+add_executable(hits_host hits.cpp)
+target_link_libraries(hits_host PRIVATE tcvn::tcvn)
