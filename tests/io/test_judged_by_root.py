@@ -11,6 +11,12 @@ from tcvn_reco.io.root.binary import output_file
 
 WHOLE = ("vectors", "objects", "odd_branches", "odd_header", "rntuple", "odd_rntuple")
 MERGE = files.DATA / "merge_a.root", files.DATA / "merge_b.root"
+# Headers that Geant4 and ROOT 5 wrote.
+OLD_TREES = {
+    "uproot-from-geant4.root": "GeneratedTracks",
+    "uproot-issue64.root": "events/events",
+    "uproot-issue443.root": "muonDataTree",
+}
 # Six slices, of 0, 1, 2, 0, 1 and 2 prongs.
 SUMS = {"numuid": 18.0, "prong_muonid": 20.5}
 SCORED_TWICE = {f"{label}_{name}": s for label in ("tcvn", "again") for name, s in SUMS.items()}
@@ -149,9 +155,15 @@ def test_ordinary_public_files_are_copied_whole(test_data, tmp_path):
     for source in sources:
         requests[source] = ["describe", source]
         requests[source.name] = ["describe", score_twice(source, tmp_path / source.name, size=999)]
+    pairs = [(source, source.name) for source in sources]
+    for name, tree in OLD_TREES.items():
+        source = sources[0].with_name(name)
+        copy = score_twice(source, tmp_path / f"old {name}", size=999, tree=tree)
+        requests[tree] = ["describe", copy]
+        pairs.append((source, tree))
     seen = ask_root(requests, tmp_path)
     assert len(sources) >= 74
-    for source in sources:
-        scored = assert_whole(seen[source], seen[source.name])
+    for source, copy in pairs:
+        scored = assert_whole(seen[source], seen[copy])
         total = scored["entries"] ** 2 / 2
         assert (scored["summed"]["tcvn_numuid"], scored["summed"]["again_numuid"]) == (total, total)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from support import files
+
 from tcvn_reco.io import open_reader, open_writer
 
 
@@ -27,9 +27,9 @@ def ask_root(requests, folder):
     return dict(zip(requests, json.loads(answers.read_text()), strict=True))
 
 
-def number(output, *inputs, label="tcvn", keep=None, size=4, **options):
+def number(output, *inputs, label="tcvn", keep=None, size=4, tree=None, **options):
     """Give each slice its entry + 0.5, and each prong its slice's entry + 0.25."""
-    readers = [open_reader(path) for path in inputs]
+    readers = [open_reader(path, tree=tree) for path in inputs]
     columns = files.marker_columns(label)
     with open_writer(output, readers, columns, **options) as writer:
         if keep:

@@ -115,6 +115,8 @@ class HistogramSum:
             packed = self._packed(names)
             if "fZaxis" in part.members:
                 start = buffers.span(part.member("fZaxis"), key_length)[1] + _BAR_STYLE_BYTES
+            elif "fBinEntries" not in part.members:  # Geant4 gives a TH2 no byte count
+                start = self._places[_CONTENTS][0] - len(packed)
             elif "fBinSumw2" in part.members:
                 start = self._places["fBinSumw2"][0] - len(packed)
             else:

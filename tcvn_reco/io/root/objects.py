@@ -24,7 +24,7 @@ from tcvn_reco.io.root.binary.output_file import OutputFile
 from tcvn_reco.io.root.binary.stored_file import StoredFile
 from tcvn_reco.io.root.reader import RootReader
 from tcvn_reco.io.root.side_trees import SideTree
-from tcvn_reco.io.root.trees import TREE_CLASSES
+from tcvn_reco.io.root.trees import TREE_CLASSES, Tree
 
 _TEXTS = ("TNamed", "TObjString", "TMacro", "string")
 # hadd adds these up and we cannot, and one input's copy would pass for the total.
@@ -107,21 +107,22 @@ class OtherObjects:
         self, inputs: Sequence[Reader], file: OutputFile, with_exposure: bool, scratch: Path
     ) -> list[str]:
         """Write what `inputs` hold, and return the names of the exposure left out."""
-        checked = set(self._inputs)
-        if self._failed or not checked.issuperset(inputs):
+        used = set(inputs)
+        if self._failed or not used.issubset(self._inputs):
             totals, left_out = exposure.summed(inputs, with_exposure)
             sums.write_totals(file, totals)
             return left_out
-        readers = [reader for reader in self._inputs if reader in set(inputs)]
+        readers = [reader for reader in self._inputs if reader in used]
         kept = {r: self._kept.get(r, np.zeros(len(r), bool)) for r in readers if self._items}
         filled = {reader for reader in readers if len(reader)}
-        held = {name: item for name, item in self._items.items() if item.holders & set(readers)}
+        held = {name: item for name, item in self._items.items() if item.holders & used}
         left_out = [name for name in held if self._misleads(name, filled, with_exposure)]
+        misleading = set(left_out)
         filtered = not all(rows.all() for rows in kept.values())
         wanted = {
             name: item
             for name, item in held.items()
-            if name not in set(left_out) and self._stays_true(name, filled, filtered)
+            if name not in misleading and self._stays_true(name, filled, filtered)
         }
         for item in wanted.values():
             item.total = None
@@ -276,7 +277,7 @@ def _objects(reader: RootReader) -> Iterator[tuple[tuple[str, ...], list[Key]]]:
 
 def _has_totals(reader: RootReader, name: str, rule: exposure.ExposureRule) -> bool:
     try:
-        branches = reader.file[name].keys()
+        branches = Tree(reader.file, name).branches
     except decoding.UNDECODABLE:
         return False
     return rule.is_table(name, branches) and any(rule.counts(f"{name}/{b}") for b in branches)

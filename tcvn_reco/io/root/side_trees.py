@@ -36,6 +36,8 @@ class SideTree:
         self._path, self._name, self._rule = path, "/".join(path), rule
         self.is_exposure = rule.is_table(self._name)
         self._entries: dict[RootReader, int] = {}
+        self._filled: list[RootReader] = []
+        self._matches, self._has_many = True, False
         self._schema: Schema | None = None
         self._why_not_rewritten: WriteError | None = None
         self._sink: Sink | None = None
@@ -43,9 +45,7 @@ class SideTree:
     @property
     def follows_slices(self) -> bool:
         """Whether it has a row for each slice or entry. One row for one proves nothing."""
-        matches = all(n in (len(reader), _slices_in(reader)) for reader, n in self._entries.items())
-        many = max(self._entries.values()) > 1
-        return matches and many and not self._rule.is_table(self._name)
+        return self._matches and self._has_many and not self._rule.is_table(self._name)
 
     def note(self, reader: RootReader, key: Key) -> None:
         """Look at one input's tree of this name."""
@@ -53,9 +53,12 @@ class SideTree:
             tree = Tree(reader.file, self._name)
         except decoding.UNDECODABLE as error:
             raise cannot_rewrite(reader.path, self._name, "uproot cannot decode it") from error
-        self._entries[reader] = tree.entries if tree.branches else 0
+        entries = self._entries[reader] = tree.entries if tree.branches else 0
+        self._filled += [reader] if entries else []
+        self._matches &= entries in (len(reader), _slices_in(reader))
+        self._has_many |= entries > 1
         self.is_exposure |= self._rule.is_table(self._name, tree.branches)
-        if self._entries[reader] and not self._why_not_rewritten:
+        if entries and not self._why_not_rewritten:
             try:
                 self._widen_schema(reader, tree)
             except WriteError as error:
@@ -103,10 +106,6 @@ class SideTree:
         if self._sink:
             self._sink.finish()
         return bool(self._sink and self._schema and self._schema.has_vectors)
-
-    @property
-    def _filled(self) -> list[RootReader]:
-        return [reader for reader, entries in self._entries.items() if entries]
 
     def _widen_schema(self, reader: RootReader, tree: Tree) -> None:
         schema = Schema.of(reader.path, tree)

@@ -11,6 +11,7 @@ from tcvn_reco import provenance
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import WriteError, writing
 from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.root.binary.branches import LEAF_CODES
 from tcvn_reco.io.root.byte_copy import ByteCopy, keeps_all
 from tcvn_reco.io.root.reader import RootReader
 from tcvn_reco.io.root.rewrite import Rewrite
@@ -31,6 +32,9 @@ class RootWriter(Writer):
                 self._rewriting().others.expect_gaps()
 
     def _check(self) -> None:
+        for column in self.columns:
+            if np.dtype(column.dtype).name not in LEAF_CODES:
+                raise WriteError(f"{self.path}: ROOT cannot hold {column.name}, of {column.dtype}")
         for reader in () if self.scores_only else self.inputs:
             for name in (column.name for column in self.columns):
                 if name in reader.columns and self.rules.copies(reader, name):

@@ -11,7 +11,7 @@ from uproot.source.cursor import Cursor
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.root.binary.keys import Key
 
-UNDECODABLE = (uproot.DeserializationError, NotImplementedError)
+UNDECODABLE = (uproot.DeserializationError, NotImplementedError, ValueError)
 """What uproot raises for a class that it cannot read."""
 
 _FIRST_TREE_WITH_EXTRAS = 16
