@@ -21,6 +21,7 @@ from tcvn_reco.io.root.objects import OtherObjects
 from tcvn_reco.io.root.reader import RootReader
 from tcvn_reco.io.root.schema import Schema, counter_stem
 from tcvn_reco.io.root.sinks import Columns, new_tree
+from tcvn_reco.values import Values
 
 
 class Rewrite:
@@ -81,22 +82,26 @@ class Rewrite:
         """Keys, added columns and exposure. Always a TTree, which can be any tree's friend."""
         first = _first_with_columns(inputs)
         others = OtherObjects(exposure, merging=len(inputs) > 1, only_exposure=True)
-        dtypes: dict[str, list[np.dtype]] = {key: [] for key in keys}
+        # With several slices in an entry, a key may be a list, and prongs need their slices.
+        filled = [reader for reader in inputs if len(reader)] or [first]
+        split = all(it.slice_offsets is not None and "prong_slice" in it for it in filled)
+        found: dict[str, list[Values]] = {key: [] for key in (*keys, *["prong_slice"] * split)}
         for reader in inputs:
-            for key in [key for key in dtypes if key in reader]:
-                values = reader.read(0, 0).values(key)
-                dtypes[key].append(values.data.dtype)
-                if values.counts is not None:  # an entry has several slices
-                    del dtypes[key]
+            for key in (key for key in found if key in reader):
+                found[key].append(reader.read(0, 0).values(key))
             if all(isinstance(other, RootReader) for other in (reader, first)):
                 with reading(reader.path):
                     others.check(cast(RootReader, reader), _tree_name(first))
             if reader is not inputs[0]:
                 reader.close()
-        types = {
-            key: ak.types.NumpyType(np.result_type(*each).name) for key, each in dtypes.items()
-        }
-        rewrite = cls(inputs, Schema("TTree", types=types), others, by_our_names=True)
+        schema = Schema("TTree")
+        for key, each in found.items():
+            type_ = ak.types.NumpyType(np.result_type(*(it.data.dtype for it in each)).name)
+            if all(it.counts is None for it in each):
+                schema.types[key] = type_
+            elif all(it.counts is not None for it in each):
+                schema.types[key] = ak.types.ListType(type_)
+        rewrite = cls(inputs, schema, others, by_our_names=True)
         rewrite._add(columns, None)
         return rewrite
 
