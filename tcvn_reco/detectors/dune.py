@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG
 from tcvn_reco.selection import ProngChoice
 from tcvn_reco.settings import Settings, list_of, number, one_of, setting
@@ -37,6 +40,13 @@ class DuneRule(Settings):
     @property
     def views(self) -> int:
         return len(self.wires_before)
+
+
+def whole_ticks(hits: NDArray, vertex: NDArray) -> tuple[NDArray, NDArray]:
+    """Ticks with fractions, as DUNE takes them: a hit's is rounded, and the vertex's is cut off."""
+    if hits.dtype.kind == "f":  # halves go away from zero, as in C
+        hits = np.trunc(hits + np.copysign(0.5, hits, dtype=np.float64))
+    return hits, np.trunc(vertex) if vertex.dtype.kind == "f" else vertex
 
 
 INPUT: dict[str, Any] = {

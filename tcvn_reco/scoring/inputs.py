@@ -76,6 +76,8 @@ def hits_of(chunk: Chunk, rule: MapRule) -> Hits:
     else:
         counts, prong, hit = np.zeros_like(hit_counts), np.empty(0, int), np.empty(0, int)
     vertex = [_per_view(chunk, name, rule.views) for name in rule.slice_columns]
+    if isinstance(rule, dune.DuneRule):
+        cell, vertex[1] = dune.whole_ticks(cell, vertex[1])
     return Hits(hit_counts, plane, cell, view, energy, prong_counts, counts, prong, hit, *vertex)
 
 

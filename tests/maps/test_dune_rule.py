@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from tcvn_reco import io
 from tcvn_reco.detectors.dune import DuneRule
 from tcvn_reco.errors import InputError
+from tcvn_reco.io.description import Description
 from tcvn_reco.model import PRESETS
 from tcvn_reco.pixelmap import make_maps
 
@@ -67,3 +68,11 @@ def test_any_hits_follow_the_rule(hits, vertex):
 def test_an_impossible_hit_is_named(one, cause):
     with pytest.raises(InputError, match=f"slice 0: .*{cause}"):
         maps_of([one], [(0, 0), (0, 0)])
+
+
+def test_a_hits_tick_is_rounded_and_the_vertexs_is_cut_off():
+    hits = {"hit_view": [0] * 3, "hit_wire": [0, 7, 14], "hit_charge": [1.0] * 3}
+    vertex = {"vertex_wire": [392] * 3, "vertex_tick": [3361.9] * 3}
+    row = hits | vertex | {"hit_tick": [12.49, 12.5, 0.4]}
+    maps = Description().wrap([row]).read().maps().slices.to_dense()
+    assert np.argwhere(maps[0, 0]).tolist() == [[0, 0], [1, 1]]
