@@ -56,7 +56,7 @@ def misfit(maps: SparseMaps, takes: Declaration, reader: Reader | None = None) -
         return None
     seen, cap, median = takes.pixel_spread, takes.max_pixel, float(np.median(values))
     rule = takes.map_rule if reader is not None and reader.has_hits else None
-    if cap and _nearly_all(values >= cap) and not (seen and seen.high >= cap):
+    if cap and _nearly_all(values >= cap) and not (seen and seen.median >= cap):
         fault, too_large = f"nearly all its pixels are at the model's cap, {cap:g}", True
     elif (
         isinstance(rule, NovaRule) and _nearly_all(values == 1) and not (seen and seen.median <= 2)

@@ -120,6 +120,7 @@ def test_a_model_is_found_along_the_search_path(monkeypatch):
     ("spread", "branch", "cause"),
     [
         (None, "hit_energy=hit_energy*1000", "at the model's cap, 255. hit_energy may be in MeV"),
+        (PixelSpread(5, 60, 255), "hit_energy=hit_energy*1000", "at the model's cap"),
         (None, "hit_energy=hit_energy/1000", "the least count"),
         (SEEN, "hit_energy=hit_energy*10", "the model was trained on 9"),
         (None, "hit_plane=hit_plane//2", "has hits of both views"),
