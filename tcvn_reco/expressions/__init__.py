@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -60,6 +61,14 @@ class Expression:
 
     def __repr__(self) -> str:
         return f"Expression({self.text!r})"
+
+    @property
+    def looks_up(self) -> bool:
+        """Whether it picks elements by other columns, and takes no sum, first or the like."""
+        steps = self._steps
+        indices = [index for index, step in pairwise(steps) if step == Apply("[]", 2)]
+        reduces = any(Apply(name, 1) in steps for name in operations.REDUCTIONS)
+        return bool(indices) and not reduces and all(isinstance(i, str | Apply) for i in indices)
 
     def evaluate(self, column: Callable[[str], Values], records: int) -> Values:
         """Work the expression out in 64 bits.

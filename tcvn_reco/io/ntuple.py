@@ -23,12 +23,19 @@ class NtupleReader(Reader):
     """A record for each entry. However its prongs own their hits, it gives them as pairs."""
 
     def by_slice(self) -> Reader:
-        # A skim without hits still tells its slices apart by its prongs.
-        if not ("hit_slice" in self if self.has_hits else "prong_slice" in self):
+        if not self._is_split():
             return self
         from tcvn_reco.io.split_reader import SplitReader
 
         return SplitReader(self)
+
+    def statuses(self, listed: bool) -> list[str]:
+        """Earlier jobs' columns of slice statuses that hold lists, or those that do not."""
+        labels = dict.fromkeys([*self.added_labels, *self.score_labels])
+        held = (name for label in labels if (name := f"{label}_status") in self)
+        return [
+            name for name in held if (self.read(0, 0).values(name).counts is not None) == listed
+        ]
 
     @property
     def prong_list(self) -> str | None:
@@ -79,6 +86,22 @@ class NtupleReader(Reader):
             self._pairs = list(pairs.values())
         self.lists_prongs = bool(self._prong_lists) or self._ownership == ("prong_hits",)
         self.has_prong_maps = self.has_hits and self._ownership is not None
+
+    def _is_split(self) -> bool:
+        """Stored scores tell, whatever a skim has dropped, unless the description does."""
+        if "hit_slice" in self._hidden:
+            return False
+        if self.statuses(listed=True):
+            return True
+        if not ("hit_slice" in self if self.has_hits else "prong_slice" in self):
+            return False
+        if "hit_slice" in self.description.get("branches", {}) or not self.statuses(listed=False):
+            return True
+        self._no_maps = self._no_maps or (
+            "its stored scores take each entry as one slice, though it has hit_slice; give --branch "
+            "hit_slice=hit_slice to tell its slices apart"
+        )
+        return False
 
     def _needed(self) -> Collection[str]:
         """The columns without which the hits cannot be scored."""

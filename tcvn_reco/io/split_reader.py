@@ -14,6 +14,7 @@ from tcvn_reco.errors import InputError
 from tcvn_reco.io import names
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.entries import Entries, Integers
+from tcvn_reco.io.errors import ReadError
 from tcvn_reco.io.ntuple import NtupleReader
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.root.trees import to_values
@@ -58,13 +59,24 @@ class SplitReader(Reader):
         if "slice" not in whole or whole.read(0, 0).values("slice").counts is None:
             self.aliases["slice"] = _NUMBER
         self.aliases.setdefault("event", _ENTRY)
-        kinds = ((own, _kind_of(ours, self)) for ours, own in self.aliases.items())
-        self._kinds = {own: kind for own, kind in kinds if kind}
-        self._no_maps = whole._no_maps or self.lack_of(["prong_slice"] * self.has_prong_maps)
+        kinds = {ours: kind for ours in self.aliases if (kind := _kind_of(ours, whole))}
+        self._kinds = {self.aliases[ours]: kind for ours, kind in kinds.items()}
+        needed = ["hit_slice", *["prong_slice"] * self.has_prong_maps]
+        self._no_maps = whole._no_maps or self.lack_of(needed)
+        # A skim may have dropped what shares out its hits or prongs. Its slices can still be read.
+        lost = _lost_numbers(whole) if self._no_maps else {}
+        self._unshared = {ours: lost[kind] for ours, kind in kinds.items() if kind in lost}
+        self._hidden = {*self._hidden, *self._unshared}
+        self.aliases = {k: own for k, own in self.aliases.items() if k not in self._unshared}
 
     @property
     def columns(self) -> Collection[str]:
         return self.whole.columns
+
+    def own_name(self, name: str) -> str:
+        if lost := self._unshared.get(name):
+            raise ReadError(f"{self.path}: it has no {lost}, to share out {name} among the slices")
+        return super().own_name(name)
 
     def place(self, position: int | np.integer) -> str:
         entry = self.entry_of(position)
@@ -96,9 +108,15 @@ class SplitReader(Reader):
             return entries.hit_prongs if "hit_prong" in ours else entries.pairs["assn_hit" in ours]
         if ours & {"nprong", "nhit"} and _stored(own_name, entries).counts is None:
             return Values((entries.hits if "nhit" in ours else entries.prongs).counts)
-        if ours:  # worked out for the entry, before there are slices
+        formula = self._formulas.get(own_name)
+        # Stored positions count within the entry, so these are worked out before there are slices.
+        if ours or not formula or formula.expression.looks_up:
             return self.read_column(own_name, chunk.start, chunk.stop)
-        return super().column(chunk, own_name)
+        values = super().column(chunk, own_name)
+        is_for_hits = self._kinds.get(own_name) == "hits" and values.counts is not None
+        if is_for_hits and not np.array_equal(values.counts, entries.hits.counts):
+            raise InputError(f"{own_name} does not have a value for each element of hit_slice")
+        return values
 
     def read_column(self, own_name: str, start: int, stop: int) -> Values:
         entries = self._entries(start, stop)
@@ -157,7 +175,7 @@ class SplitReader(Reader):
             if len(kinds) < 2:
                 break
         if len(kinds) > 1 and len(self):
-            users = {_kind_of(ours, self) for ours in self.our_names_for(own_name)}
+            users = {_kind_of(ours, self.whole) for ours in self.our_names_for(own_name)}
             if len(meant := users.intersection(kinds)) != 1:
                 raise InputError(
                     f"{own_name} is as long as the list of {' and as that of '.join(kinds)} in "
@@ -178,7 +196,8 @@ def _stored(own_name: str, entries: Entries) -> Values:
 
 def _kind_of(ours: str, reader: Reader) -> str | None:
     """What one of our columns, if it is a list, has an element for; None for another's column."""
-    label = next((each for each in reader.added_labels if ours.startswith(f"{each}_")), None)
+    labels = (*reader.added_labels, *reader.score_labels)
+    label = next((each for each in labels if ours.startswith(f"{each}_")), None)
     if label is None and ours not in names.OURS:
         return None
     name = ours if ours in names.OURS else ours.removeprefix(f"{label}_")
@@ -187,10 +206,18 @@ def _kind_of(ours: str, reader: Reader) -> str | None:
     return "hits" if ours in names.OURS and name.startswith("hit_") else "slices"
 
 
+def _lost_numbers(whole: NtupleReader) -> dict[str, str]:
+    """For hits and for prongs, the column of slice numbers if the file needs it and lacks it."""
+    lost = {kind: name for kind, name in _KINDS.items() if name and name not in whole}
+    if "prongs" in lost and not any(chunk.prong_counts.any() for chunk in whole.chunks()):
+        del lost["prongs"]
+    return lost
+
+
 def _count_slices(whole: NtupleReader) -> Integers:
-    """Each entry's `nslice`, or else one more than the highest slice number in it."""
-    statuses = (f"{label}_status" for label in whole.added_labels)
-    stated = ["nslice"] * ("nslice" in whole) + [f"len({s})" for s in statuses if s in whole]
+    """Each entry's stored scores or `nslice`, or else one more than its highest slice number."""
+    stated = [f"len({name})" for name in whole.statuses(listed=True)]
+    stated += ["nslice"] * ("nslice" in whole)
     numbers = [name for name in ("hit_slice", "prong_slice") if name in whole]
     counts = np.zeros(len(whole), np.int64)
     for chunk in _scan(whole, [] if stated else numbers):

@@ -191,3 +191,73 @@ def test_nslice_counts_slices_that_have_no_hits():
 def test_what_does_not_add_up_is_refused(options, cause):
     assert cause in failure(f"run --model demo events.root -o out.root {options}")
     assert not Path("out.root").exists()
+
+
+def test_a_description_looks_up_by_positions_within_the_entry():
+    events = [
+        event
+        | {
+            "seed": list(range(len(event["prong_slice"]))),
+            "gain": [1, 2, 4, 8, 16, 32][: len(event["true_pdg"])],
+        }
+        for event in EVENTS
+    ]
+    branches = {"prong_length": "hit_cell[seed]", "hit_cell": "hit_cell * gain[hit_slice]"}
+    chunk = Description(branches=branches).wrap(events).read()
+    by_slice = [(event, at) for event in events for at in range(len(event["gain"]))]
+    assert chunk["prong_length"].tolist() == [
+        [event["hit_cell"][i] for i, owner in enumerate(event["prong_slice"]) if owner == at]
+        for event, at in by_slice
+    ]
+    assert chunk["hit_cell"].tolist() == [
+        [cell * 2**at for cell in row["hit_cell"]]
+        for row, (_, at) in zip(layouts.rows(), by_slice, strict=True)
+    ]
+
+
+def test_a_description_may_choose_among_an_entrys_hits():
+    def chosen(row):
+        return [
+            {name: row[name][at] for name in row if name.startswith("hit_")}
+            for at, cell in enumerate(row["hit_cell"])
+            if cell % 2
+        ]
+
+    events = [layouts.without(event, "prong_", "assn_") for event in EVENTS]
+    branches = {name: f"{name}[hit_cell % 2 == 1]" for name in events[0] if "hit_" in name}
+    chunk = Description(branches=branches).wrap(events).read()
+    assert chunk["hit_plane"].tolist() == [
+        [hit["hit_plane"] for hit in chosen(row)] for row in layouts.rows()
+    ]
+    with pytest.raises(io.ReadError, match="a value for each element of hit_slice"):
+        Description(branches=branches | {"hit_plane": "hit_plane + 0"}).wrap(events).read().maps()
+
+
+@pytest.mark.parametrize("dropped", ["*_slice", "hit_slice", "prong_slice"])
+def test_a_skim_without_slice_numbers_still_has_its_slices_scores(plain, dropped):
+    job = default_job(f'outputs.out.outputCommands: ["keep *", "drop {dropped}"]')
+    tcvn("run events.root -o out.root", job=job)
+    with io.open_reader("out.root") as reader:
+        chunk = reader.read()
+        assert_array_equal(chunk.scores("tcvn").slices["nueid"], plain.tcvn_nueid)
+        assert_array_equal(chunk["true_pdg"], plain.true_pdg)
+        assert "_slice" in reader.obstacle
+        if dropped == "hit_slice":
+            assert chunk["tcvn_prong_muonid"].tolist() == plain.tcvn_prong_muonid.tolist()
+        else:
+            with pytest.raises(io.ReadError, match="no prong_slice, to share out tcvn_prong_mu"):
+                chunk["tcvn_prong_muonid"]
+
+
+def test_scores_of_whole_entries_stay_readable_beside_hit_slice():
+    """As in an output of version 1, which knew nothing of hit_slice."""
+    columns = [io.Column("old", "status", "int32"), io.Column("old", "x")]
+    whole = io.open_reader("events.root").whole
+    with whole, io.open_writer("old.root", [whole], columns) as writer:
+        writer.write(whole.read(), {"old_status": [0] * len(EVENTS), "old_x": range(len(EVENTS))})
+        writer.finish({"history": []})
+    with io.open_reader("old.root") as reader:
+        assert reader.read()["old_x"].tolist() == list(range(len(EVENTS)))
+    assert "--branch hit_slice=hit_slice" in failure("run --model demo old.root -o out.root")
+    tcvn("run --model demo old.root -o out.root --branch hit_slice=hit_slice")
+    assert list(map(len, read("out.root", "tcvn_nueid"))) == SLICES_IN_ENTRIES
