@@ -50,14 +50,3 @@ def compile_package() -> None:
 def merge(inputs: Sequence[Path], output: Path, slices: int = -1) -> Path:
     Job({}, inputs=inputs, outputs=output, max_records=slices).run()
     return output
-
-
-def training_files(scratch: Path) -> list[Path]:
-    """Those under TCVN_TEST_DATA, or else 17 names for the example file's slices, repeated."""
-    if folder := os.environ.get("TCVN_TEST_DATA"):
-        return sorted(Path(folder, "sample").glob("train_*.root"))
-    repeated = merge([EXAMPLE_FILE] * 33, scratch / "repeated.root")
-    names = [scratch / f"train_{index:02}.root" for index in range(17)]
-    for name in names:
-        name.symlink_to(repeated)
-    return names

@@ -1,4 +1,4 @@
-"""The `paper` preset as others wrote and tuned it for plain torch, ONNX Runtime and OpenVINO.
+"""The `paper` preset, written and tuned for plain torch, ONNX Runtime and OpenVINO.
 
 They are not part of the project, and are loaded from the folder `peers` under TCVN_TEST_DATA.
 """
@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,10 @@ GRAPHS = {
     "OpenVINO, bfloat16": "ov-bf16",
 }
 TORCH = {"torch, gathering": "gather", "torch, summing bags": "bag"}
+
+
+def _as_output(logits: tuple[torch.Tensor, ...]) -> SimpleNamespace:
+    return SimpleNamespace(logits=dict(enumerate(logits)))
 
 
 class OutsidePeers:
@@ -58,7 +63,7 @@ class OutsidePeers:
     def training(self, size: int) -> dict[str, Work]:
         def step(kind: str) -> Callable[[Any], object]:
             network = self._torch.sparse_net(kind, self._data)
-            return training_step(network, lambda batch: network(*batch))
+            return training_step(network, lambda batch: _as_output(network(*batch)))
 
         return {name: (step(kind), self._batches(size)) for name, kind in TORCH.items()}
 

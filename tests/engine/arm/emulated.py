@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.models import TINY, make_model, random_slice
+from support.sparse import instruction_set
 
 from tcvn_reco import Classifier
 
@@ -47,13 +48,14 @@ def embeddings(program, model, precision, maps, cpu, isa):
     return np.frombuffer(done.stdout, np.float32).reshape(len(maps), -1)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("int8", 0.04)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("int8", 0.02)])
 @pytest.mark.parametrize(
     ("cpu", "isa"), [("cortex-a72", ""), ("neoverse-n1", "dotprod")], ids=["NEON", "sdot"]
 )
 def test_arm_gives_the_same_embeddings(program, model, precision, tolerance, cpu, isa):
     maps = random_slice(0, prongs=2)
-    scores = Classifier(model).predict(maps, embeddings=True)
+    with instruction_set("baseline"):  # which rounds weights as Arm does
+        scores = Classifier(model, precision=precision).predict(maps, embeddings=True)
     expected = np.vstack([scores.event_embedding, scores.prong_embeddings])
     actual = embeddings(program, model, precision, maps, cpu, isa)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * abs(expected).max())
+    assert np.linalg.norm(actual - expected) < tolerance * np.linalg.norm(expected)
