@@ -7,13 +7,10 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import tcvn_reco
-from tcvn_reco.framework import Job
-from tcvn_reco.io import EXAMPLE_FILE
 
 SAMPLE = Path(__file__).parents[2] / "sample"
 TCVN = (sys.executable, "-m", "tcvn_reco")
@@ -45,8 +42,3 @@ def compile_package() -> None:
     package = Path(tcvn_reco.__file__).parent
     for folder in (package, package / "modules"):
         compileall.compile_dir(folder, quiet=1)
-
-
-def merge(inputs: Sequence[Path], output: Path, slices: int = -1) -> Path:
-    Job({}, inputs=inputs, outputs=output, max_records=slices).run()
-    return output
