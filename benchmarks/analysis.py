@@ -1,29 +1,29 @@
-"""CPU time and peak memory of the analysis commands, start-up and pictures included.
+"""Time and peak memory of the analysis commands, start-up and pictures included.
 
-Usage: TCVN_TEST_DATA=FOLDER python -m benchmarks analysis
+Usage: python -m benchmarks analysis [THREADS]
 """
 
-import os
 import tempfile
 from pathlib import Path
 
-from benchmarks.support.commands import TCVN, cost_of
-from tcvn_reco.io import EXAMPLE_FILE, open_reader
+from benchmarks.support.commands import SAMPLE, TCVN, compile_package, cost_of
 
-
-def measure(name, file, *options):
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "out.png")
-        cost = cost_of(*TCVN, name, file, "--model", "demo", *options, "-o", output)
-    return f"{cost.cpu_seconds:.1f} | {cost.peak_megabytes:.0f}"
+TEST = SAMPLE / "test.root"
 
 
 def main(arguments: list[str]) -> None:
-    data = os.environ.get("TCVN_TEST_DATA")
-    file = Path(data, "sample", "test.root") if data else EXAMPLE_FILE
-    slices = len(open_reader(file))
-    print("| Command | Slices | CPU time (s) | Peak memory (MB) |\n|---|---|---|---|")
-    print(f"| `evaluate` | {slices:,} | {measure('evaluate', file)} |")
-    print(f"| `display` | 1 | {measure('display', file, '--entry', '0')} |")
-    for count in (100, min(slices, 2000)):
-        print(f"| `explain` | {count:,} | {measure('explain', file, '-n', str(count))} |")
+    compile_package()
+    threads, demo = ("--threads", *arguments[:1]) if arguments else (), ("--model", "demo")
+    with tempfile.TemporaryDirectory() as folder:
+        scored = Path(folder, "scored.root")
+        cost_of(*TCVN, "run", TEST, *demo, "-o", scored)
+        commands = {
+            "`evaluate`, 9,705 stored scores": ("evaluate", scored, *threads),
+            "`explain -n 500`": ("explain", TEST, *demo, "-n", 500, *threads),
+            "`display`": ("display", TEST, *demo, "--entry", 0),
+        }
+        print("| Command | Time (s) | CPU time (s) | Peak memory (MB) |\n|---|---|---|---|")
+        for name, command in commands.items():
+            cost = cost_of(*TCVN, *command, "-o", Path(folder, f"{command[0]}.png"))
+            times = f"{cost.seconds:.1f} | {cost.cpu_seconds:.1f}"
+            print(f"| {name} | {times} | {cost.peak_megabytes:.0f} |")

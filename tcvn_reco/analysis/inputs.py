@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -18,8 +19,10 @@ from tcvn_reco.detectors.nova import NovaRule
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import Chunk, Reader, ReadError
 from tcvn_reco.io.description import Description
+from tcvn_reco.io.split_reader import SplitReader
 from tcvn_reco.labels import truth_of
 from tcvn_reco.modelfile import DEMO
+from tcvn_reco.parameters import validate
 from tcvn_reco.scoring.declaration import Declaration, OutputSpec
 from tcvn_reco.scoring.fit import check_fit
 from tcvn_reco.scoring.inputs import usual_input
@@ -59,10 +62,7 @@ class Inputs:
     ) -> None:
         if limit is not None and limit < 1:
             raise InputError(f"the number of slices must be at least 1, got {limit}")
-        given = {"tree": tree, "branches": branches and dict(branches)}
-        layout = (description or Description()).model_copy(
-            update={name: value for name, value in given.items() if value}
-        )
+        layout = described(description, tree, branches)
         self._truth = {"event": event_truth, "prong": prong_truth}
         self.counts: dict[Reader, int] = {}
         """How many slices are read from each file that gives any."""
@@ -87,6 +87,7 @@ class Inputs:
 
     @classmethod
     def of(cls, inputs: Files) -> Inputs:
+        """These inputs, or those of some files with nothing else said."""
         return inputs if isinstance(inputs, Inputs) else cls(inputs)
 
     def __len__(self) -> int:
@@ -100,6 +101,7 @@ class Inputs:
         return list(self.counts)
 
     def chunks(self, size: int) -> Iterator[Chunk]:
+        """All the slices, file after file, at most `size` at a time."""
         for reader, count in self.counts.items():
             with reader:
                 yield from reader.chunks(size, 0, count)
@@ -137,6 +139,7 @@ class Inputs:
         return Labels.unknown(count) if spec.classes else np.full(count, np.nan)
 
     def describe(self) -> list[dict[str, object]]:
+        """Each file's path, format and number of slices, for a report."""
         return [
             {"path": str(reader.path), "format": reader.format, "slices": count}
             for reader, count in self.counts.items()
@@ -144,6 +147,24 @@ class Inputs:
 
 
 Files = Inputs | File | Iterable[File]
+
+
+def described(
+    description: Description | None, tree: str | None, branches: Mapping[str, str] | None
+) -> Description:
+    """A description, with the `tree` and `branches` that were given beside it."""
+    settings = description.model_dump() if description else {}
+    settings |= {"tree": tree} if tree else {}
+    settings["branches"] = {**settings.get("branches", {}), **(branches or {})}
+    return validate(Description, settings)
+
+
+def entry_and_slice(reader: Reader, position: int) -> tuple[int, int]:
+    """The entry that holds a slice, and the slice's number in it."""
+    if not isinstance(reader, SplitReader):
+        return position, 0
+    entry = reader.entry_of(position)
+    return entry, position - bisect_left(range(position), entry, key=reader.entry_of)
 
 
 def lacks_truth(reader: Reader, spec: OutputSpec) -> bool:
@@ -191,7 +212,7 @@ def visible_energies(chunk: Chunk, per: str) -> NDArray | None:
     return _sums(maps.values, maps.sizes) * getattr(rule, "energy_per_count", 1)
 
 
-def _sums(values: NDArray, counts: NDArray[np.int64]) -> NDArray[np.float64]:
+def _sums(values: NDArray, counts: NDArray[np.int64]) -> NDArray:
     return np.bincount(np.repeat(np.arange(len(counts)), counts), values, len(counts))
 
 

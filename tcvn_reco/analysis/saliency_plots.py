@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -54,7 +55,11 @@ def draw_grid(
     figure, ((axes,),) = panels(1, 1, (1.5 * size, 1.75 * size), title, Margins(right=1.1))
     # One image, in which each map is a unit square: axes for each would take ten times as long.
     mosaic = np.block([list(row) for row in grid[..., np.abs(ACROSS) < _SHOWN_ACROSS]])
-    look = {"cmap": DIVERGING, "norm": centred_on_zero(grid, 0.995), "interpolation": "nearest"}
+    look: Any = {
+        "cmap": DIVERGING,
+        "norm": centred_on_zero(grid, 0.995),
+        "interpolation": "nearest",
+    }
     image = axes.imshow(mosaic, extent=(0, size, size, 0), aspect="auto", **look)
     across, along = np.array([-40, 0, 40]), np.array([0, 200, 400])
     x = np.arange(size)[:, None] + 0.5 + across / (2 * _SHOWN_ACROSS)
@@ -69,7 +74,7 @@ def draw_grid(
         name = labels[row] if row == column else f"{labels[row]} − {labels[column]}"
         axes.text(column + 0.05, row + 0.95, name, size=12)
     for row, (name, count) in enumerate(zip(classes, counts, strict=True)):
-        frame = {"fill": False, "color": class_colour(name), "linewidth": 2.2, "zorder": 5}
+        frame: Any = {"fill": False, "color": class_colour(name), "linewidth": 2.2, "zorder": 5}
         axes.add_patch(Rectangle((row, row), 1, 1, clip_on=False, **frame))
         text = f"{count:,}" + ("\ntoo few" if count < MIN_COUNT else "")
         axes.text(row + 0.95, row + 0.95, f"({text})", ha="right", size=8.5)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,12 @@ import click
 from tcvn_reco.cli._inputs import input_options
 
 _LOG_WIDTH = 200
+_MOST_CORES = 4
+
+
+def _free_cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return min(_MOST_CORES, allowed or 1)
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -36,6 +43,12 @@ report_options = _together(
         help="Positions in the fine event classes, or standard; by default the model's truth.",
     ),
     click.option("--prong-truth", metavar="EXPR", help="The same for prongs."),
+    click.option(
+        "--threads",
+        type=click.IntRange(min=1),
+        default=_free_cores,
+        help=f"Cores for scoring and drawing; those that are allowed, up to {_MOST_CORES}.",
+    ),
     file_options,
 )
 

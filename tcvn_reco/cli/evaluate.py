@@ -70,7 +70,6 @@ def _repeatable(*names: str, metavar: str, help: str, **more: Any) -> Any:
     help="In those pictures and in samples' yields, select by this score, not the likeliest class.",
 )
 @click.option("--replicas", type=click.IntRange(0, 100_000), help="Of the bootstrap; 200.")
-@click.option("--threads", type=click.IntRange(min=1), default=1, help="For scoring; 1.")
 @report_options
 def command(
     files: Sequence[str],
@@ -97,11 +96,12 @@ def command(
 
     reading = {n: options.pop(n) for n in ("limit", "description", "event_truth", "prong_truth")}
     inputs = {
-        name: Inputs(paths, **reading) for name, paths in (_samples(samples) or {"": files}).items()
+        name: Inputs(paths, **reading)
+        for name, paths in (_samples(samples) or {"": list(files)}).items()
     }
     options |= {"models": _named(options["models"]), "scores": _scores(options["scores"])}
     title, total = "Samples" if samples else "Evaluation", sum(map(len, inputs.values()))
-    with writing_report(output, "evaluate", title, pdf) as report:
+    with writing_report(output, "evaluate", title, pdf, options["threads"]) as report:
         if samples:
             from tcvn_reco.analysis.evaluation import samples_page
             from tcvn_reco.analysis.evaluation.samples import compare

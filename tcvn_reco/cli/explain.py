@@ -38,6 +38,7 @@ def command(
     output: str,
     pdf: bool,
     seed: int,
+    threads: int,
     **reading: Any,
 ) -> None:
     """Study attention, saliency and mistakes, and write a report."""
@@ -53,7 +54,7 @@ def command(
 
     torch.set_num_threads(1)  # the matrices are too small to share
     inputs, smoothing = Inputs(**reading), Smoothing(copies=copies, blur=blur)
-    with writing_report(output, "explain", "What the network looks at", pdf) as report:
+    with writing_report(output, "explain", "What the network looks at", pdf, threads) as report:
         path = report.attachment("prongs.csv")
         with path.open("w", newline="") as table, progress_bar(len(inputs)) as progress:
             explanation = explain(

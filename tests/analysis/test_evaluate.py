@@ -212,6 +212,8 @@ def test_the_report_is_whole_offline_and_keeps_names_as_text(further):
         ("in.root --model demo --weight 1/true_energy", "has the weight inf from 1/true_energy"),
         ("in.root --model demo --weight prong_energy", "must hold one number"),
         ("in.root --model demo --cut 'nhit < 0'", "no slice passes the cuts"),
+        ("in.root --scores X:nue=1 --cut 'hit_energy > 0'", "not one for each prong"),
+        ("--sample a:in.root --sample b:in.root --scores X:nue=1 --cut 0", "pass the cuts"),
         ("in.root --model demo --pot nan", "positive number of POT"),
         ("tau.root --model demo --pot 1e20", "tau.root records no POT"),
         ("in.root --model demo --background-rate 5", "at most 1"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import uproot
 from support.jobs import tcvn
 from support.models import make_model
 
@@ -46,6 +47,14 @@ def test_a_described_layout_gives_the_plain_ones_figures_and_display(name, setti
     if settings:
         with pytest.raises(Error):
             read_slice(path, 5, "demo")
+
+
+def test_a_slice_is_found_by_its_entry_and_number(test_data):
+    path = test_data / "cases" / "events.root"
+    owners = uproot.open(path).values()[0]["hit_slice"].array()[2]
+    view = read_slice(path, (2, 1))
+    assert view.place == "entry 2, slice 1"
+    assert view.maps.slices.sizes[0] + view.placement.hits_outside == sum(owners == 1)
 
 
 def test_dune_hits_are_drawn_at_their_wires_and_ticks_and_evaluated(test_data, dune_model):

@@ -1,5 +1,6 @@
 import json
 import lzma
+from functools import partial
 from pathlib import Path
 
 import matplotlib as mpl
@@ -16,6 +17,11 @@ def write(attachment, kind="evaluate"):
     with writing_report("out", kind, "Title") as report:
         report.attachment(attachment).write_text("")
         report.numbers = {"values": np.array([1.5, np.nan])}
+
+
+@styled
+def small_picture(title=""):
+    return panels(1, 1, (1, 1), title)[0]
 
 
 def contents():
@@ -90,9 +96,24 @@ def test_a_write_protected_report_is_kept():
 
 def test_pictures_can_be_written_as_pdf_too():
     with writing_report("out", "evaluate", "", pdf=True) as report:
-        report.picture("a", styled(panels)(1, 1, (1, 1))[0], "")
+        report.picture("a", small_picture, "")
     assert contents()["evaluate-a.pdf"].startswith(b"%PDF")
     assert b'href="evaluate-a.pdf"' in contents()["index.html"]
+
+
+def test_several_processes_draw_the_same_pictures_and_their_failure_keeps_the_report():
+    def draw(processes, *drawings):
+        with writing_report("out", "evaluate", "", processes=processes) as report:
+            for name, drawing in enumerate(drawings):
+                report.picture(str(name), drawing, "")
+        return contents()
+
+    drawings = [partial(small_picture, title) for title in "abc"]
+    alone = draw(1, *drawings)
+    assert draw(2, *drawings) == alone
+    with pytest.raises(ZeroDivisionError):
+        draw(2, small_picture, lambda: 1 / 0)
+    assert contents() == alone
 
 
 def test_yields_and_cuts_keep_the_digits_that_matter():
@@ -104,7 +125,7 @@ def test_yields_and_cuts_keep_the_digits_that_matter():
 
 def test_drawing_leaves_the_users_settings_alone():
     before = dict(mpl.rcParams.copy())
-    save(styled(panels)(1, 1, (1, 1))[0], "small.png")
+    save(small_picture(), "small.png")
     assert dict(mpl.rcParams.copy()) == before
 
 

@@ -92,12 +92,12 @@ def test_whole_weights_equal_repeated_slices_for_prongs_too(model):
 
 
 def test_a_cut_on_prongs_removes_only_prongs(model):
-    found = evaluate(
-        "in.root", model, cuts=["prong_energy > 0.3", "slice == 1"], replicas=0
-    ).models[0]
+    evaluation = evaluate("in.root", model, cuts=["prong_energy > 0.3", "slice == 1"], replicas=0)
+    found = evaluation.models[0]
     slices = files.sample()
     passing = (slices["prong_energy"] > 0.3) & (slices["slice"][slices.prong_owners] == 1)
     assert [row.cut for row in found.event.cut_flow] == [None, "slice == 1"]
+    assert "on prongs, and removes no slice" in evaluation.notes()[0]
     assert (found.event.entries, found.prong.entries) == (12, passing.sum())
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.colors import LogNorm
+from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -16,9 +16,15 @@ from matplotlib.patches import Patch
 from tcvn_reco.analysis.display import side_panel
 from tcvn_reco.analysis.display.canvas import VERTEX, Canvas
 from tcvn_reco.analysis.display.side_panel import listed_prongs, prong_colour
-from tcvn_reco.analysis.display.slice_view import SliceView, find_entry, view_maps, view_slice
+from tcvn_reco.analysis.display.slice_view import (
+    SliceView,
+    Which,
+    find_slice,
+    view_maps,
+    view_slice,
+)
 from tcvn_reco.analysis.geometry import GeometrySource, fitting_geometry, has_points, load_geometry
-from tcvn_reco.analysis.inputs import Inputs, is_demo
+from tcvn_reco.analysis.inputs import Inputs, described, is_demo
 from tcvn_reco.analysis.style import FAINT, SEQUENTIAL, class_label, literal, styled
 from tcvn_reco.analysis.style.layout import Margins, colour_bar, log_ticks
 from tcvn_reco.io import Reader
@@ -32,14 +38,14 @@ _KEY: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1.02, 0.97), "f
 
 
 def display(
-    source: Any, which: int | str = 0, model: ModelSource | Classifier | None = None, **options: Any
+    source: Any, which: Which = 0, model: ModelSource | Classifier | None = None, **options: Any
 ) -> Figure:
     """Draw one slice. A notebook shows the figure.
 
     Args:
         source: A file; or columns of hits, as a mapping or an awkward array; or maps, as a
             `SliceBatch` or an array (1 + prongs, views, rows, columns).
-        which: The slice's position, from 0, or its `run:subrun:event:slice`.
+        which: The slice's position, from 0; `(entry, slice)`; or `run:subrun:event:slice`.
         model: A model file, `"demo"` or a `Classifier`, whose scores to add.
         **options: Those of `read_slice`.
     """
@@ -48,7 +54,7 @@ def display(
 
 def read_slice(
     source: Any,
-    which: int | str = 0,
+    which: Which = 0,
     model: ModelSource | Classifier | None = None,
     *,
     geometry: GeometrySource | None = None,
@@ -59,7 +65,7 @@ def read_slice(
     """What `display` draws. `geometry` is as for `explain`, and the rest as for `Inputs`."""
     classifier = model if model is None or isinstance(model, Classifier) else Classifier(model)
     if isinstance(source, Mapping) or getattr(source, "fields", None):
-        source = (description or Description(branches=dict(branches or {}))).wrap(source)
+        source = described(description, tree, branches).wrap(source)
     elif not isinstance(source, str | os.PathLike | Reader):
         return view_maps(source, which, classifier)
     inputs = Inputs(source, description=description, tree=tree, branches=branches)
@@ -67,10 +73,10 @@ def read_slice(
     with inputs.readers[0] as reader:
         if classifier:
             inputs.check_fit(classifier.info)
-        entry = find_entry(reader, which)
+        position = find_slice(reader, which)
         if detector is None and has_points(reader, "vertex"):
             detector = fitting_geometry(reader, classifier.info if classifier else None)
-        return view_slice(inputs, reader.read(entry, entry + 1), 0, classifier, detector)
+        return view_slice(inputs, reader.read(position, position + 1), 0, classifier, detector)
 
 
 @styled
@@ -124,7 +130,8 @@ def _draw_energy(view: SliceView, canvas: Canvas, column: Any) -> None:
     values = view.maps.slices.values * unit
     high = values[values > 0].max() if (values > 0).any() else 1
     scale = LogNorm(values[values > 0].min(initial=high / 10), high)
-    colours = mpl.colormaps[SEQUENTIAL].with_extremes(bad="red")  # a negative has no logarithm
+    # The scale stops short of yellow, which is faint on white. A negative has no logarithm.
+    colours = ListedColormap(mpl.colormaps[SEQUENTIAL](range(220))).with_extremes(bad="red")
     for side, axes in enumerate(column):
         centres, counts = canvas.centres(view.maps.slices, side)
         squares = canvas.pixels(axes, centres, counts * unit, cmap=colours, norm=scale)
@@ -144,8 +151,10 @@ def _draw_prongs(view: SliceView, canvas: Canvas, column: Any) -> None:
             canvas.pixels(axes, centres, facecolor=prong_colour(prong))
             if len(centres) and prong in listed:
                 start = centres.min(0) if vertex is None else vertex[side]
-                tip = centres[np.hypot(*((centres - start) / view.placement.step).T).argmax()]
-                place = {"xytext": (7, 7), "textcoords": "offset points", "zorder": 2}
-                axes.annotate(str(prong), tip, size=10, ha="center", va="center", **place)
+                away = (centres - start) / view.placement.step * (view.placement.pixel_aspect, 1)
+                tip = np.hypot(*away.T).argmax()
+                beyond = 10 * away[tip] / np.hypot(*away[tip]) if away[tip].any() else (7, 7)
+                place: Any = {"xytext": beyond, "textcoords": "offset points", "zorder": 2}
+                axes.annotate(str(prong), centres[tip], size=10, ha="center", va="center", **place)
     column[0].set_title("Prongs")
     column[0].legend([Patch(facecolor=FAINT)], ["in no prong"], handlelength=1, **_KEY)

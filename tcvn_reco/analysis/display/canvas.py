@@ -77,7 +77,7 @@ class Canvas:
             centres, look = centres[order], look | {"array": values[order]}
         per_inch = np.diff(self._limits[0]).ravel() / self.size
         corners = centres[:, None] + _CORNERS * np.maximum(self._step, _LEAST_PIXEL * per_inch)
-        squares = PolyCollection(corners, linewidths=0, antialiased=False, zorder=3, **look)  # type: ignore[arg-type]
+        squares = PolyCollection(corners, linewidths=0, antialiased=False, zorder=3, **look)
         axes.add_collection(squares, autolim=False)
         return squares
 

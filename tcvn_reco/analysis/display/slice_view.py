@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from tcvn_reco.analysis.brief import Brief
 from tcvn_reco.analysis.display.placement import Placement
 from tcvn_reco.analysis.inputs import (
     Inputs,
+    entry_and_slice,
     measured,
     most_specific,
     plain_declaration,
@@ -29,6 +32,9 @@ from tcvn_reco.selection import Selection, Status
 from tcvn_reco.values import offsets_of
 
 _KEYS_AT_ONCE = 100_000
+
+Which = int | tuple[int, int] | str
+"""A slice's position; its entry and its number in that; or `run:subrun:event:slice`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +54,8 @@ class SliceView(Brief):
     path: Any = None
     """None for arrays."""
     entry: int = 0
+    slice: int = 0
+    """Its number in that entry."""
     place: str = ""
     """Where the slice is in its file, in words."""
     key: str | None = None
@@ -57,13 +65,22 @@ class SliceView(Brief):
         return self.truth[output][row] if output in self.truth else None
 
 
-def find_entry(reader: Reader, which: int | str) -> int:
-    """`which` is an entry, or `run:subrun:event:slice`."""
+def find_slice(reader: Reader, which: Which) -> int:
+    """The position of a slice among all of a file's."""
+    if isinstance(which, tuple):
+        address = partial(entry_and_slice, reader)
+        position = bisect_left(range(len(reader)), which, key=address)
+        if position < len(reader) and address(position) == which:
+            return position
+        entries = address(len(reader) - 1)[0] + 1
+        if 0 <= which[0] < entries:
+            raise InputError(f"{reader.path}: entry {which[0]} has no slice {which[1]}")
+        raise InputError(
+            f"{reader.path} has slices in {entries} entries, from 0; not in {which[0]}"
+        )
     if not isinstance(which, str):
         if not 0 <= which < len(reader):
-            raise InputError(
-                f"{reader.path} has {len(reader)} entries, from 0; there is no {which}"
-            )
+            raise InputError(f"{reader.path} has {len(reader)} slices, from 0; there is no {which}")
         return which
     try:
         run, subrun, event, number = map(int, which.split(":"))
@@ -76,8 +93,8 @@ def find_entry(reader: Reader, which: int | str) -> int:
         ]
         found += (chunk.start + np.flatnonzero(np.all(matches, axis=0))).tolist()
     if len(found) > 1:
-        entries = ", ".join(map(str, found[:10]))
-        raise InputError(f"{reader.path}: entries {entries} all have the key {which}; choose one")
+        places = "; ".join(map(reader.place, found[:10]))
+        raise InputError(f"{reader.path}: {places} all have the key {which}; choose one")
     if not found:
         first = f"; its first is {_key(reader.read(0, 1)) or 'not stored'}" if len(reader) else ""
         raise InputError(f"{reader.path} has no slice with the key {which}{first}")
@@ -96,7 +113,7 @@ def view_slice(
     }
     shown = maps.keep_prongs(chosen.prongs[rows["prong"]]).take(chosen.slices[rows["slice"]])
     own = Selection(shown, chosen.slice_status[rows["slice"]], chosen.prong_status[rows["prong"]])
-    truth = {}
+    truth, (entry, number) = {}, entry_and_slice(chunk.reader, chunk.start + at)
     for spec in takes.outputs:
         true = inputs.truth(chunk, spec)[rows[spec.per]]
         if spec.classes:
@@ -113,15 +130,14 @@ def view_slice(
         truth=truth,
         true_energy=float(measured(chunk.get("true_energy"), len(chunk))[at]),
         path=chunk.reader.path,
-        entry=chunk.start + at,
+        entry=entry,
+        slice=number,
         place=chunk.reader.place(chunk.start + at),
         key=_key(chunk, at),
     )
 
 
-def view_maps(
-    maps: ArrayLike | SliceBatch, which: int | str, model: Classifier | None
-) -> SliceView:
+def view_maps(maps: ArrayLike | SliceBatch, which: Which, model: Classifier | None) -> SliceView:
     """One slice of a batch, or from its dense maps. A model scores all that it is given."""
     if not isinstance(maps, SliceBatch):
         dense = as_numbers(maps, "maps")
@@ -131,7 +147,7 @@ def view_maps(
                 f"got the shape {dense.shape}"
             )
         maps = SliceBatch.from_dense(list(dense[(None,) * (5 - dense.ndim)]))
-    if isinstance(which, str) or not 0 <= which < len(maps):
+    if isinstance(which, str | tuple) or not 0 <= which < len(maps):
         raise InputError(f"the maps are of {len(maps)} slices, from 0; there is no {which}")
     one = maps.take([which])
     if not all(np.isfinite(each.values).all() for each in (one.slices, one.prongs)):

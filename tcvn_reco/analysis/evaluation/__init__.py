@@ -111,7 +111,7 @@ def evaluate(
         _judge(each, Bootstrap(each.slices, replicas, seed), asked, pot, firsts)
         for each in collect(inputs, scorers, weighting, asked.against, progress)
     ]
-    settings = weighting.weights, weighting.cuts, pot, min_score, replicas, seed
+    settings = weighting.weights, weighting.cuts, pot, asked.against, min_score, replicas, seed
     return Evaluation(inputs.describe(), *settings, results)
 
 

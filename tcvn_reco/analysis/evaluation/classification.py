@@ -83,7 +83,7 @@ class Selections:
 
     background_rates: Sequence[float]
     min_score: float | None
-    against: Sequence[str]
+    against: tuple[str, ...]
 
 
 def judge_classes(
@@ -102,7 +102,8 @@ def judge_classes(
     shares = outcomes.spec.prior
     prior = np.array([shares[name] for name in classes.coarse]) if shares else None
     balanced, calibration = BalancedMetrics(truth, scores), None
-    if is_complete and binning.are_probabilities(scores):
+    has_rivals = np.count_nonzero(np.bincount(truth, weights)) > 1
+    if is_complete and has_rivals and binning.are_probabilities(scores):
         calibration = Calibration(truth, scores, weights, prior)
 
     def measure(draws: Floats) -> Floats:
@@ -147,7 +148,7 @@ def judge_classes(
         fine=Matrices.of(classes.fine, *fine) if has_fine else None,
         selectivity={name: c for at, name in enumerate(classes.coarse) if (c := curve(at))},
         prior=None if prior is None else tuple(prior.tolist()),
-        calibration=calibration and calibration.curves(weights),
+        calibration=calibration.curves(weights) if calibration else None,
         against_energy=rates(
             {name: np.where(x > 0, x, np.nan) for name, x in energies.items()}, binning.ENERGY_EDGES
         ),

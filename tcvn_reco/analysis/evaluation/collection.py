@@ -127,7 +127,7 @@ def collect(
         for each in active:
             # Beside stored scores the others take the same slices, so that they can be paired.
             leader = next((s for s in (each.scorer.source, *stored) if s in stored), None)
-            each.add(entries, leader.was_read(chunk) if leader else np.ones(len(chunk), bool))  # type: ignore[attr-defined]
+            each.add(entries, leader.was_read(chunk) if leader else np.ones(len(chunk), bool))
         if progress:
             progress(len(chunk))
     for each in collections:

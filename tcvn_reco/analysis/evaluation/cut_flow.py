@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tcvn_reco.analysis.brief import Brief
 from tcvn_reco.analysis.evaluation.outcomes import Outcomes
-from tcvn_reco.analysis.statistics import Floats, ratio
+from tcvn_reco.analysis.statistics import ratio
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +32,7 @@ def cut_flow(outcomes: Outcomes, cuts: Mapping[int, str], is_filtered: bool) -> 
     """A row for the start, and one for each of the `cuts`, which go by their place among all."""
     classes = outcomes.classes.coarse
 
-    def sums(entries: Outcomes) -> Floats:
+    def sums(entries: Outcomes) -> np.ndarray:
         return np.bincount(entries.true_class + 1, entries.weights, len(classes) + 1)[1:]
 
     start = np.full(len(classes), np.nan) if is_filtered else sums(outcomes)
@@ -51,3 +51,13 @@ def cut_flow(outcomes: Outcomes, cuts: Mapping[int, str], is_filtered: bool) -> 
             )
         )
     return rows
+
+
+def prong_cut_notes(cuts: Sequence[str], slice_flows: Sequence[list[Kept]]) -> list[str]:
+    """A note for each cut that is in none of the flows of slices, since it is one on prongs."""
+    applied = {kept.cut for flow in slice_flows for kept in flow}
+    return [
+        f"The cut {cut} is on prongs, and removes no slice. For that, write any({cut})."
+        for cut in cuts
+        if applied and cut not in applied
+    ]

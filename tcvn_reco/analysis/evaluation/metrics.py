@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import permutations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,25 +65,22 @@ class BalancedMetrics:
         self._truth, self._size, self._predicted = truth, scores.shape[1], predictions(scores)
         has_score = ~np.isnan(scores)
         self._is_complete = has_score.any(0).all()
-        members = [np.flatnonzero(has_score.any(1) & (truth == c)) for c in range(self._size)]
-        self._pairs = {}
-        for signal, background in permutations(range(self._size), 2):
-            if has_score[:, signal].any():
-                ranked = [
-                    entries[np.argsort(scores[entries, signal])]
-                    for entries in (members[signal], members[background])
-                ]
-                ours, theirs = (scores[entries, signal] for entries in ranked)
-                beaten = theirs.searchsorted(ours, "left"), theirs.searchsorted(ours, "right")
-                self._pairs[signal, background] = (*ranked, *beaten)
+        self._rankings = {}
+        for signal in np.flatnonzero(has_score.any(0)):
+            order = np.argsort(scores[:, signal])[: has_score[:, signal].sum()]
+            ranked = order[truth[order] == signal], order[truth[order] != signal]
+            ours, theirs = (scores[entries, signal] for entries in ranked)
+            beaten = theirs.searchsorted(ours, "left"), theirs.searchsorted(ours, "right")
+            self._rankings[signal] = (*ranked, *beaten)
+        # The unscored come last, so that they have no total among the classes.
+        self._scored_truth = np.where(has_score.any(1), truth, self._size)
 
     def __call__(self, weights: Floats) -> Floats:
         """`METRICS`, then each class's AUC against all the others.
 
         `METRICS` are NaN for a classifier that gives only some classes a score.
         """
-        won, pairs = self._contests(weights)
-        against_rest = ratio(won.sum(1), pairs.sum(1))
+        auc, against_rest = self._areas(weights)
         counts = confusion(self._truth, self._predicted, self._size, weights)
         present = np.flatnonzero(counts.sum(1))
         if not (len(present) and self._is_complete):
@@ -93,17 +89,19 @@ class BalancedMetrics:
         balanced = (scored / np.maximum(scored.sum(1, keepdims=True), _TINY))[:, present]
         precision = (balanced.diagonal() / np.maximum(balanced.sum(0), _TINY)).mean()
         recall = mean_recall(np.stack([counts.diagonal(), counts.sum(1)]))
-        # Hand and Till's AUC is the mean over ordered pairs of classes.
-        auc = (won[pairs > 0] / pairs[pairs > 0]).mean() if pairs.any() else np.nan
         # With equal class weights, the share of right answers is the mean recall.
         return np.array([recall, precision, recall, auc, *against_rest])
 
-    def _contests(self, weights: Floats) -> Floats:
-        """(2, signal, background): the weight of the pairs that the signal wins, and of all."""
-        table = np.zeros((2, self._size, self._size))
-        for cell, (signal, background, beaten, beaten_or_tied) in self._pairs.items():
-            ours, below = weights.take(signal), np.zeros(len(background) + 1)
-            weights.take(background).cumsum(out=below[1:])
-            won = ours @ (below.take(beaten) + below.take(beaten_or_tied)) / 2
-            table[:, cell[0], cell[1]] = won, ours.sum() * below[-1]
-        return table
+    def _areas(self, weights: Floats) -> tuple[float, Floats]:
+        """Hand and Till's AUC, the mean over ordered pairs of classes; and each class's own."""
+        totals = np.bincount(self._scored_truth, weights, self._size + 1)
+        # One running sum serves both: of the weights, and of their shares in their classes.
+        both = weights * (1 + 1j / np.where(totals > 0, totals, np.inf)).take(self._scored_truth)
+        won, totals = np.full(self._size, np.nan, complex), totals[:-1]
+        for at, (signal, background, beaten, beaten_or_tied) in self._rankings.items():
+            below = np.zeros(len(background) + 1, complex)
+            both.take(background).cumsum(out=below[1:])
+            won[at] = both.take(signal).imag @ (below.take(beaten) + below.take(beaten_or_tied)) / 2
+        present = int(np.count_nonzero(totals))
+        against_rest = ratio(won.real, (totals.sum() - totals) * (totals > 0))
+        return float(ratio(won.imag.sum(), present * (present - 1))), against_rest

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 from tcvn_reco.analysis import evaluation_plots as plots
 from tcvn_reco.analysis.evaluation import Evaluation, HeadResult, ModelResult, NumberResult, tables
@@ -24,9 +25,9 @@ def fill_report(report: Report, evaluation: Evaluation) -> None:
     report.heading("Summary")
     report.text(sample_text(evaluation))
     report.text(
-        "In these tables every class counts equally, as in the paper's Tables 1 and 2, which makes "
-        "accuracy equal to recall. ROC AUC is one-versus-one. An unscored entry is wrong for "
-        "accuracy and recall, and in no other figure here. Errors are standard deviations over "
+        "In the first four figures every class counts equally, as in the paper's Tables 1 and 2, "
+        "which makes accuracy equal to recall. ROC AUC is one-versus-one. An unscored entry lowers "
+        "accuracy and recall, and is in no other figure here. Errors are standard deviations over "
         f"{evaluation.replicas} bootstrap replicas of the slices."
     )
     outputs = evaluation.by_output()
@@ -91,7 +92,7 @@ def _add_side_by_side(report: Report, name: str, heads: Mapping[str, HeadResult]
     if any(math.isfinite(c.auc) for head in heads.values() for c in head.selectivity.values()):
         report.picture(
             f"{name}-roc",
-            plots.draw_roc(heads, f"ROC curves: {name}"),
+            partial(plots.draw_roc, heads, f"ROC curves: {name}"),
             "Each class against all the others, for scored entries (Figures 15 and 16). A curve "
             "starts where the first background entry passes.",
         )
@@ -101,7 +102,9 @@ def _add_side_by_side(report: Report, name: str, heads: Mapping[str, HeadResult]
             title = f"{len(first.classes)} {name} classes"
             report.picture(
                 f"{name}-matrices-{kind}",
-                plots.draw_matrices(*(shown, title) if others else (first, f"{model}: {title}")),
+                partial(
+                    plots.draw_matrices, *(shown, title) if others else (first, f"{model}: {title}")
+                ),
                 "The likeliest class against the truth (Figures 4 and 8–12). Purity is for this "
                 "sample's weighted mixture of classes; the summary's precision is for an equal "
                 "one. Blank cells are under 0.005. Grey classes never occur, or are never "
@@ -117,7 +120,7 @@ def _add_classes(
     if head.selectivity:
         report.picture(
             f"{stem}-scores",
-            plots.draw_scores(head, unit, f"{title} scores"),
+            partial(plots.draw_scores, head, unit, f"{title} scores"),
             "Signal, filled, and each background (Figures 13 and 14). The dotted cut maximises "
             "s/√(s+b).",
         )
@@ -133,14 +136,14 @@ def _add_classes(
     if head.against_energy:
         report.picture(
             f"{stem}-energy",
-            plots.draw_against_energy(head, f"{title} against energy"),
+            partial(plots.draw_against_energy, head, f"{title} against energy"),
             f"Selecting {selection}. An entry without the energy in question, such as a cosmic "
             f"ray without a true one, is neither signal nor background there. {_BARS}",
         )
     for position, (column, rates) in enumerate(head.against.items(), 1):
         report.picture(
             f"{stem}-against-{position}",
-            plots.draw_against({column: rates}, head.classes, title),
+            partial(plots.draw_against, {column: rates}, head.classes, title),
             f"Selecting {selection}. The outer bins take what lies beyond them. {_BARS}",
         )
     if head.calibration:
@@ -149,7 +152,7 @@ def _add_classes(
         mixture = f"reweighted to the model's prior ({prior})" if prior else "as they are here"
         report.picture(
             f"{stem}-calibration",
-            plots.draw_calibration(head, f"{title} calibration"),
+            partial(plots.draw_calibration, head, f"{title} calibration"),
             f"On the diagonal a score is a probability, with the classes {mixture}. The "
             "calibration error is the mean gap between the top score and the share of right "
             f"answers, over ten bins. {_BARS}",
@@ -168,7 +171,7 @@ def _add_number(report: Report, stem: str, model: str, name: str, result: Number
     report.table(*tables.residuals(result))
     report.picture(
         f"{stem}-residuals",
-        draw_residuals(result, name, f"{model}: {name}"),
+        partial(draw_residuals, result, name, f"{model}: {name}"),
         f"A class's bins hold equally many entries; those worth under {MIN_ENTRIES} are not "
         "drawn. A Gaussian error covers 68%.",
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tcvn_reco.analysis.brief import Brief
 from tcvn_reco.analysis.evaluation.cut_flow import Kept
@@ -146,7 +147,7 @@ def judge_number(
 class _Estimator:
     """Holds the entries in order of their residuals, so that quantiles need no sorting."""
 
-    def __init__(self, entries: Outcomes, values: Floats, errors: Floats, relative: bool) -> None:
+    def __init__(self, entries: Outcomes, values: NDArray, errors: NDArray, relative: bool) -> None:
         misses = values - entries.true_number
         residuals = misses / entries.true_number if relative else misses
         order = np.argsort(residuals)

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field
 
 from tcvn_reco.analysis.evaluation.classification import HeadResult
+from tcvn_reco.analysis.evaluation.cut_flow import prong_cut_notes
 from tcvn_reco.analysis.evaluation.regression import NumberResult
 from tcvn_reco.analysis.report import STAND_IN, number
 from tcvn_reco.analysis.style import class_name
@@ -59,6 +60,7 @@ class Evaluation:
     weights: tuple[str, ...]
     cuts: tuple[str, ...]
     pot: float | None
+    against: tuple[str, ...]
     min_score: float | None
     replicas: int
     seed: int
@@ -84,6 +86,14 @@ class Evaluation:
         found = [STAND_IN] if any(model.is_demo for model in self.models) else []
         if any(model.files != self.models[0].files for model in self.models):
             found.append("The files were scored by different models, so each is judged on its own.")
+        results = [result for model in self.models for result in model.outputs.values()]
+        found += prong_cut_notes(self.cuts, [r.cut_flow for r in results if r.per == "slice"])
+        drawn = {name for r in results if isinstance(r, HeadResult) for name in r.against}
+        found += [
+            f"Nothing is drawn against {name}: it has no values, or it needs --min-score."
+            for name in self.against
+            if name not in drawn
+        ]
         for model in self.models:
             found += [f"{model.name}: {note}." for note in _notes_on(model)]
         return found

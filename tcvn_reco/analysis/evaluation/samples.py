@@ -6,79 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from tcvn_reco.analysis.brief import Brief
-from tcvn_reco.analysis.evaluation.binning import by_class, score_edges
 from tcvn_reco.analysis.evaluation.collection import Collection, collect
-from tcvn_reco.analysis.evaluation.cut_flow import Kept
-from tcvn_reco.analysis.evaluation.outcomes import Outcomes
+from tcvn_reco.analysis.evaluation.cut_flow import prong_cut_notes
 from tcvn_reco.analysis.evaluation.scorers import Models, OtherScores, choose_scorers, load_models
 from tcvn_reco.analysis.evaluation.weighting import Expressions, Weighting, check_options, listed
+from tcvn_reco.analysis.evaluation.yields import OutputComparison, OutputInSamples, Pairs
 from tcvn_reco.analysis.identity import digest, shared
 from tcvn_reco.analysis.inputs import Files, Inputs, Progress, is_demo
 from tcvn_reco.analysis.report import STAND_IN, amount, number
-from tcvn_reco.analysis.statistics import Floats, ratio
 from tcvn_reco.errors import InputError, did_you_mean
-
-ALL = "all"
-"""The selection that takes every entry that passes the cuts."""
-
-_BINS = 20
-
-_Pairs = tuple[NDArray[np.intp], NDArray[np.intp]]
-"""The slices of the first sample, and of another, that are the same."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Yields(Brief):
-    """One sample's sums of weights in some bins or selections, set against the first sample's.
-
-    The errors of `difference` and `ratio` allow for the slices that both samples hold.
-    """
-
-    value: Floats
-    error: Floats
-    difference: Floats
-    difference_error: Floats
-    ratio: Floats
-    ratio_error: Floats
-
-    @classmethod
-    def of(cls, ours: csr_array, first: csr_array, pairs: _Pairs) -> Yields:
-        """From (slices, bins): what each slice adds to each bin, in this sample and the first."""
-        (b, bb), (a, aa) = ((each.sum(0), each.power(2).sum(0)) for each in (ours, first))
-        ab, r = first[pairs[0]].multiply(ours[pairs[1]]).sum(0), ratio(b, a)
-        errors = (np.sqrt((bb - 2 * k * ab + k**2 * aa).clip(0)) for k in (1, r))
-        return cls(b, np.sqrt(bb), b - a, next(errors), r, ratio(next(errors), a))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Distribution(Brief):
-    """The histogram of one score or number, for each sample."""
-
-    edges: Floats
-    samples: dict[str, Yields]
-    first_by_class: Floats | None
-    """(true classes, bins): the first sample's, if it has truth."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class OutputComparison(Brief):
-    """One output of one classifier, across the samples."""
-
-    per: str
-    unit: str | None
-    """None for an output of classes."""
-    classes: tuple[str, ...]
-    cut_flow: dict[str, list[Kept]]
-    selections: tuple[str, ...]
-    """`ALL`, then each class that is selected."""
-    selected: dict[str, Yields]
-    """For each sample, with a value for each of the `selections`."""
-    distributions: dict[str, Distribution]
-    """By the name of the class, or of the number."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +63,9 @@ class Comparison:
         for sample in self.samples:
             if removed := sample.slices_filtered_out:
                 found.append(f"{sample.name}: a filter had removed {removed:,} slices.")
-        return found + self.remarks
+        outputs = (output for each in self.classifiers.values() for output in each.values())
+        flows = [flow for o in outputs if o.per == "slice" for flow in o.cut_flow.values()]
+        return found + prong_cut_notes(self.cuts, flows) + self.remarks
 
     def __repr__(self) -> str:
         lines = []
@@ -199,7 +138,7 @@ def compare(
 
 def _describe(
     collections: Mapping[str, Collection], pot: float | None
-) -> tuple[float | None, list[Sample], list[_Pairs]]:
+) -> tuple[float | None, list[Sample], list[Pairs]]:
     """The common exposure, the samples, and the slices that each shares with the first."""
     pots: Sequence[float | None] = [None] * len(collections)
     if pot is not None or all(each.records_pot for each in collections.values()):
@@ -222,7 +161,7 @@ def _describe(
     return common, samples, pairs
 
 
-def _pairs(first: Collection, other: Collection) -> _Pairs:
+def _pairs(first: Collection, other: Collection) -> Pairs:
     """By key, and by true energy where both have one. Unrelated samples can share keys by chance,
     so nothing is paired unless half of the smaller sample is.
     """
@@ -241,7 +180,7 @@ def _pairs(first: Collection, other: Collection) -> _Pairs:
 def _compare_outputs(
     collections: Mapping[str, Collection],
     samples: Sequence[Sample],
-    pairs: Sequence[_Pairs],
+    pairs: Sequence[Pairs],
     min_score: float | None,
 ) -> dict[str, OutputComparison]:
     answered = {s.name: collections[s.name].outcomes(s.scale) for s in samples}
@@ -249,66 +188,12 @@ def _compare_outputs(
     for name in answered[samples[0].name]:
         if all(name in each for each in answered.values()):
             cut = {s: collections[s].cut_flow(each[name]) for s, each in answered.items()}
-            output = _Output(samples, pairs, [kept for _, kept in cut.values()])
+            if all(np.isnan(kept.answer).all() for _, kept in cut.values()):
+                continue
+            output = OutputInSamples(
+                {s.name: s.slices for s in samples}, pairs, [kept for _, kept in cut.values()]
+            )
             compared[name] = output.compared({s: flow for s, (flow, _) in cut.items()}, min_score)
     if not compared:
-        raise InputError("no output has scores in every sample")
+        raise InputError("no output has scores in every sample, for entries that pass the cuts")
     return compared
-
-
-@dataclass(frozen=True)
-class _Output:
-    """One output's entries that pass the cuts, in each sample."""
-
-    samples: Sequence[Sample]
-    pairs: Sequence[_Pairs]
-    entries: Sequence[Outcomes]
-
-    def compared(self, flows: dict[str, list[Kept]], min_score: float | None) -> OutputComparison:
-        spec, classes = self.entries[0].spec, self.entries[0].classes.coarse
-        if any(
-            (each.classes.coarse, each.spec.per) != (classes, spec.per) for each in self.entries
-        ):
-            raise InputError(f"the samples' scores for {spec.name} have different classes")
-        names = classes if spec.classes else (spec.name,)
-        has_score = ~np.isnan(np.concatenate([each.answer for each in self.entries])).all(0)
-        selectable = has_score & (spec.number is None) & (has_score.all() or min_score is not None)
-        chosen = (
-            np.insert(each.selected(min_score)[:, selectable], 0, True, 1) for each in self.entries
-        )
-        return OutputComparison(
-            per=spec.per,
-            unit=spec.number.unit if spec.number else None,
-            classes=classes,
-            cut_flow=flows,
-            selections=(ALL, *(names[at] for at in np.flatnonzero(selectable))),
-            selected=self._yields([np.nonzero(each) for each in chosen], 1 + selectable.sum()),
-            distributions={names[at]: self._distribution(at) for at in np.flatnonzero(has_score)},
-        )
-
-    def _distribution(self, column: int) -> Distribution:
-        first, values = self.entries[0], [each.answer[:, column] for each in self.entries]
-        edges = score_edges(pooled := np.concatenate(values), _BINS)
-        if first.spec.number:
-            edges = np.histogram_bin_edges(np.nanquantile(pooled, (0.005, 0.995)), _BINS)
-        scored = [np.flatnonzero(~np.isnan(each)) for each in values]
-        cells = [
-            (rows, edges[1:-1].searchsorted(each[rows], "right"))
-            for rows, each in zip(scored, values, strict=True)
-        ]
-        known, stack = scored[0][first.true_class[scored[0]] >= 0], None
-        if len(known):
-            columns = first.true_class[known], values[0][known], first.weights[known]
-            stack = by_class(*columns, len(first.classes.coarse), edges).values()
-        return Distribution(edges, self._yields(cells, _BINS), stack)
-
-    def _yields(self, cells: Sequence[tuple[NDArray, ...]], bins: int) -> dict[str, Yields]:
-        """`cells` has, for each sample, some of its entries and the bin that each adds to."""
-        tables = [
-            csr_array((each.weights[rows], (each.slices[rows], columns)), (sample.slices, bins))
-            for sample, each, (rows, columns) in zip(self.samples, self.entries, cells, strict=True)
-        ]
-        return {
-            sample.name: Yields.of(table, tables[0], pairs)
-            for sample, table, pairs in zip(self.samples, tables, self.pairs, strict=True)
-        }

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tcvn_reco.analysis.evaluation import tables
-from tcvn_reco.analysis.evaluation.samples import Comparison, OutputComparison
+from tcvn_reco.analysis.evaluation.samples import Comparison
+from tcvn_reco.analysis.evaluation.yields import OutputComparison
 from tcvn_reco.analysis.evaluation_plots.samples import draw_samples
 from tcvn_reco.analysis.report import Report, Table, amount, number
 from tcvn_reco.analysis.style import class_name
@@ -23,7 +26,7 @@ def fill_report(report: Report, comparison: Comparison) -> None:
             report.heading(title)
             report.picture(
                 f"{name}-{position}-samples",
-                draw_samples(output, title, same_area=not comparison.is_absolute),
+                partial(draw_samples, output, title, same_area=not comparison.is_absolute),
                 f"Each sample, and its ratio to {first}. A ratio's bar has the errors of both, "
                 "less what the slices that they share cancel. The outer bins take what lies "
                 "beyond them.",

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tcvn_reco.analysis.evaluation.sources import ColumnSource, ModelSource, Source, StoredSource
+from tcvn_reco.analysis.evaluation.sources import ColumnSource, LiveSource, Source, StoredSource
 from tcvn_reco.analysis.inputs import Inputs, plain_declaration
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import Reader, ReadError
@@ -34,7 +34,7 @@ def choose_scorers(
     for model in models.values():
         inputs.check_fit(model.info)
     scorers = [
-        Scorer(name, ModelSource(model), [model.info.sha256], inputs.readers)
+        Scorer(name, LiveSource(model), [model.info.sha256], inputs.readers)
         for name, model in models.items()
     ]
     only_others = others and not any(reader.score_labels for reader in inputs.readers)

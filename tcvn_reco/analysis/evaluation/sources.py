@@ -56,7 +56,7 @@ class Source(Protocol):
         """By the name of the output."""
 
 
-class ModelSource:
+class LiveSource:
     """Scores each chunk now."""
 
     def __init__(self, model: Classifier) -> None:

@@ -149,7 +149,7 @@ def residuals(result: NumberResult) -> Table:
         row += [number(ours.mean, form="+.3f"), number(ours.deviation)]
         row += [_shown(ours.coverage if states_errors else None)]
         for summed in (each.get(name) for each in breakdowns[1:]):
-            row += [_shown(summed and summed.bias, "+.3f"), _shown(summed and summed.resolution)]
+            row += [_shown(summed.bias, "+.3f"), _shown(summed.resolution)] if summed else ["–"] * 2
         return row
 
     header += ["Sum's bias", "Sum's resolution"] if result.calorimetric else []

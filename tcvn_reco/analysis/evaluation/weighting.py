@@ -23,8 +23,14 @@ def listed(expressions: Expressions) -> tuple[str, ...]:
 
 
 def is_per_prong(chunk: Chunk, expression: str) -> bool:
-    """Whether it gives a list for each slice."""
-    return chunk.values(expression).counts is not None
+    """Whether it gives a list for each slice. One that is not of the slice's prongs is refused."""
+    counts = chunk.values(expression).counts
+    if counts is not None and (counts != chunk.prong_counts).any():
+        raise ReadError(
+            f"{chunk.reader.path}: {expression} gives a list that is not one for each prong; make "
+            "one number of it, as with any(...) or sum(...)"
+        )
+    return counts is not None
 
 
 def for_entries(chunk: Chunk, expression: str, per: str) -> NDArray:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from itertools import cycle
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from tcvn_reco.analysis.evaluation.samples import Distribution, OutputComparison
+from tcvn_reco.analysis.evaluation.yields import Distribution, OutputComparison
 from tcvn_reco.analysis.evaluation_plots import MOST_PANELS
 from tcvn_reco.analysis.statistics import ratio
 from tcvn_reco.analysis.style import (
@@ -48,7 +49,7 @@ def draw_samples(output: OutputComparison, title: str, same_area: bool = False) 
     first, *others = output.selected
     stacks = [each.first_by_class for each in shown.values() if each.first_by_class is not None]
     classes = [name for at, name in enumerate(output.classes) if stacks and stacks[0][at].any()]
-    legend = {literal(first): Line2D([], [], color=INK, linewidth=1)}
+    legend: dict[str, Artist] = {literal(first): Line2D([], [], color=INK, linewidth=1)}
     legend |= {
         f"  {class_label(c)}": Patch(color=class_colour(c), alpha=_SHADE, lw=0) for c in classes
     }

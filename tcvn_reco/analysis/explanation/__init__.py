@@ -16,7 +16,14 @@ from tcvn_reco.analysis.display.slice_view import SliceView, view_slice
 from tcvn_reco.analysis.explanation.gallery import Case, extended
 from tcvn_reco.analysis.geometry import GeometrySource, fitting_geometry, load_geometry
 from tcvn_reco.analysis.identity import Census
-from tcvn_reco.analysis.inputs import Files, Inputs, Progress, most_specific, specific_names
+from tcvn_reco.analysis.inputs import (
+    Files,
+    Inputs,
+    Progress,
+    entry_and_slice,
+    most_specific,
+    specific_names,
+)
 from tcvn_reco.analysis.leave_one_out import LeaveOneOut, LeaveOneOutByClass, leave_one_out
 from tcvn_reco.analysis.network import Tokens, frozen
 from tcvn_reco.analysis.saliency import Smoothing
@@ -167,7 +174,7 @@ class Explanation(Brief):
         kind = "true_class" if self.has_truth["prong"] else "predicted_class"
         classes = self.classifier.info.event_classes.coarse
         changes = [f"{how}_{name}" for how in ("withheld", "erased") for name in classes]
-        return ["file", "entry", "prong", kind, "attention", *changes]
+        return ["file", "entry", "prong", kind, "attention", *changes, "slice"]
 
     def _write_rows(
         self,
@@ -180,10 +187,10 @@ class Explanation(Brief):
     ) -> None:
         names, file = (*self.leave_one_out.prong_classes, ""), self.inputs.readers.index(reader)
         values = np.column_stack([attended, omitted.withheld, omitted.erased])
-        csv.writer(table).writerows(
-            [file, *place, names[position], *(f"{value:.4g}" for value in row)]
-            for place, position, row in zip(places, classes, values, strict=True)
-        )
+        writer = csv.writer(table)
+        for (position, prong), kind, row in zip(places.tolist(), classes, values, strict=True):
+            entry, number = entry_and_slice(reader, position)
+            writer.writerow([file, entry, prong, names[kind], *(f"{v:.4g}" for v in row), number])
 
 
 def explain(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +90,7 @@ def _numbers(explanation: Explanation) -> dict[str, object]:
     def case(one: Case) -> dict[str, object]:
         fields = one._asdict()
         view = fields.pop("view")
-        return {"file": str(view.path), "entry": view.entry, **fields}
+        return {"file": str(view.path), "entry": view.entry, "slice": view.slice, **fields}
 
     info = explanation.classifier.info
     return {
@@ -121,12 +122,12 @@ def _add_attention(report: Report, explanation: Explanation, by: tuple[str, str]
     )
     report.picture(
         "attention",
-        attention_plots.draw_attention_by_class(explanation.attention, False, by),
+        partial(attention_plots.draw_attention_by_class, explanation.attention, False, by),
         f"Figure 5: event against prong, and prong against prong. Slices are counted. {_COUNTS}",
     )
     report.picture(
         "attention-per-prong",
-        attention_plots.draw_attention_by_class(explanation.attention, True, by),
+        partial(attention_plots.draw_attention_by_class, explanation.attention, True, by),
         f"Figure 17: the same with nothing summed. Pairs of tokens are counted. {_COUNTS}",
     )
 
@@ -146,7 +147,7 @@ def _add_leave_one_out(
     if study.changes.count.any():
         report.picture(
             "leave-one-out",
-            attention_plots.draw_leave_one_out_by_class(study, by),
+            partial(attention_plots.draw_leave_one_out_by_class, study, by),
             "Blue prongs support the slice's class: its score falls without them. The two panels "
             f"have their own scales. Prongs are counted. {_COUNTS}",
         )
@@ -184,16 +185,18 @@ def _add_saliency(report: Report, explanation: Explanation, by: str) -> None:
         (False, True, "by-class", f"Figure 6b. {reading}"),
         (True, True, "by-class-unblurred", "The same at the hits themselves, without smoothing."),
     ):
-        report.picture(f"saliency-{name}", saliency_plots.draw_grid(study, own, plain, by), caption)
+        report.picture(
+            f"saliency-{name}", partial(saliency_plots.draw_grid, study, own, plain, by), caption
+        )
     for plain, name, caption in (
         (False, "profiles", "Figures 7 and 18: the grids' diagonals, integrated across the prong."),
         (True, "profiles-unblurred", "The same without smoothing."),
     ):
-        figure = saliency_plots.draw_profiles(study, plain, by)
-        report.picture(f"saliency-{name}", figure, f"{caption} Bands are standard errors.")
+        draw = partial(saliency_plots.draw_profiles, study, plain, by)
+        report.picture(f"saliency-{name}", draw, f"{caption} Bands are standard errors.")
     report.picture(
         "energy-profiles",
-        saliency_plots.draw_energy_profiles(study, by),
+        partial(saliency_plots.draw_energy_profiles, study, by),
         "The same prongs' unblurred maps, aligned in the same way: what there is to be seen.",
     )
 
@@ -205,26 +208,34 @@ def _add_example(report: Report, explanation: Explanation) -> None:
     prongs = list(map(str, np.flatnonzero(view.selection.prongs)))
     best = classes[view.tables["event"][0].argmax()]
     report.heading("One slice")
-    report.picture("example", draw_slice(view), "The slice that the pictures below are about.")
+    report.picture(
+        "example", partial(draw_slice, view), "The slice that the pictures below are about."
+    )
     if not explanation.relates_prongs:
         return
     report.picture(
         "example-saliency",
-        saliency_plots.draw_saliency(
-            view, saliency(network, batch, best), f"Saliency of the {class_label(best)} score"
+        partial(
+            saliency_plots.draw_saliency,
+            view,
+            saliency(network, batch, best),
+            f"Saliency of the {class_label(best)} score",
         ),
         "The plain gradient with respect to the slice's maps, with no noise or blur.",
     )
     if prongs:
         report.picture(
             "example-attention",
-            attention_plots.draw_attention(attention(network, batch), prongs=prongs),
+            partial(attention_plots.draw_attention, attention(network, batch), prongs=prongs),
             "Each layer's attention, and the product. Prongs are numbered as in the display.",
         )
         report.picture(
             "example-leave-one-out",
-            attention_plots.draw_leave_one_out(
-                leave_one_out(network, batch), classes, prongs=prongs
+            partial(
+                attention_plots.draw_leave_one_out,
+                leave_one_out(network, batch),
+                classes,
+                prongs=prongs,
             ),
             "How the event scores change without each prong.",
         )
@@ -239,9 +250,9 @@ def _add_gallery(report: Report, explanation: Explanation) -> None:
         for rank, case in enumerate(cases, 1):
             subject = "The slice" if case.prong is None else f"Prong {case.prong}"
             truth = f"; it is truly {class_name(case.truth)}" if case.truth else ""
-            if (place := (case.view.path, case.view.entry)) not in drawn:
-                figure = draw_slice(case.view)
-                drawn[place] = report.store(f"gallery-{head}-{rank}", figure)
+            if (place := (case.view.path, case.view.place)) not in drawn:
+                draw = partial(draw_slice, case.view)
+                drawn[place] = report.store(f"gallery-{head}-{rank}", draw)
             report.show(
                 drawn[place],
                 f"{subject} is called {class_name(case.predicted)}, with a score of "

@@ -8,7 +8,7 @@ import math
 import operator
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tcvn_reco import __version__
-from tcvn_reco.analysis.style import save
+from tcvn_reco.analysis.report.drawing import Drawing, draw_all
 from tcvn_reco.atomic import require_replaceable
 from tcvn_reco.errors import InputError, require_known_version
 
@@ -47,6 +47,7 @@ class Report:
         """A mapping or dataclass, which becomes the JSON file."""
         self._blocks: list[dict[str, Any]] = []
         self._files: list[str] = []
+        self._drawings: list[Drawing] = []
 
     def heading(self, text: str, level: int = 2) -> None:
         self._blocks.append({"kind": "heading", "text": text, "level": level})
@@ -63,16 +64,15 @@ class Report:
         if listed := list(rows):
             self._blocks.append({"kind": "table", "header": header, "rows": listed})
 
-    def picture(self, name: str, figure: Figure, caption: str) -> None:
-        self.show(self.store(name, figure), caption)
+    def picture(self, name: str, draw: Callable[[], Figure], caption: str) -> None:
+        """`draw` is called when the report is finished, perhaps in another process."""
+        self.show(self.store(name, draw), caption)
 
-    def store(self, name: str, figure: Figure) -> Path:
-        """Write a picture, for `show` to place any number of times."""
-        path = self.attachment(f"{name}.png")
-        save(figure, path)
-        if self._pdf:
-            save(figure, self.attachment(f"{name}.pdf"))
-        return path
+    def store(self, name: str, draw: Callable[[], Figure]) -> Path:
+        """Add a picture's files, for `show` to place any number of times."""
+        kinds = ("png", "pdf") if self._pdf else ("png",)
+        self._drawings.append(Drawing(draw, [self.attachment(f"{name}.{kind}") for kind in kinds]))
+        return self._drawings[-1].paths[0]
 
     def show(self, picture: Path, caption: str) -> None:
         pdf = self._pdf and picture.with_suffix(".pdf").name
@@ -86,8 +86,9 @@ class Report:
         self._files.append(f"{self.kind}-{name}")
         return self._folder / self._files[-1]
 
-    def finish(self, title: str) -> list[str]:
-        """Write the numbers and the page. Gives the names of all files, the page's last."""
+    def finish(self, title: str, processes: int = 1) -> list[str]:
+        """Write the pictures, numbers and page. Gives the names of all files, the page's last."""
+        draw_all(self._drawings, processes)
         head = {"format_version": FORMAT_VERSION, "kind": self.kind, "written_by": __version__}
         numbers = head | plain(self.numbers) | {"files": self._files}
         (self._folder / NUMBERS).write_text(json.dumps(numbers, allow_nan=False), "utf-8")
@@ -101,7 +102,7 @@ class Report:
 
 @contextmanager
 def writing_report(
-    folder: str | os.PathLike[str], kind: str, title: str, pdf: bool = False
+    folder: str | os.PathLike[str], kind: str, title: str, pdf: bool = False, processes: int = 1
 ) -> Iterator[Report]:
     """Yield a report, which replaces an earlier one of its kind once the block has succeeded.
 
@@ -110,6 +111,7 @@ def writing_report(
         kind: `evaluate` or `explain`.
         title: The page's.
         pdf: Whether each picture is written as PDF too.
+        processes: How many draw the pictures.
     """
     folder = Path(folder)
     earlier = _earlier_files(folder, kind)
@@ -119,7 +121,7 @@ def writing_report(
     with tempfile.TemporaryDirectory(prefix=".report-", dir=folder) as staging:
         report = Report(kind, Path(staging), pdf)
         yield report
-        written = report.finish(title)
+        written = report.finish(title, processes)
         for name in written:
             require_replaceable(folder / name)
         for name in written:
@@ -168,9 +170,12 @@ def number(value: float, error: float = math.nan, form: str = ".3f") -> str:
 
 def amount(value: float, error: float = math.nan) -> str:
     """For a table: a sum of weights of any size, to about four digits."""
-    if not value or not math.isfinite(value) or not 1e-3 <= abs(value) < 1e9:
+    size = max(abs(value), error if math.isfinite(error) else 0)
+    if not 1e-3 <= size < 1e9:
         return number(value, error, ".4g")
-    decimals = 0 if float(value).is_integer() else max(0, 3 - math.floor(math.log10(abs(value))))
+    decimals = (
+        0 if float(value).is_integer() and size >= 1 else max(0, 3 - math.floor(math.log10(size)))
+    )
     return number(value, error, f",.{decimals}f")
 
 

@@ -54,14 +54,14 @@ _CLASSES = {
     "nc": ("NC", "NC", "#009E73"),
     "cosmic": ("cosmic", "cosmic", "#666666"),
     "other": ("other", "other", "#56B4E9"),
-    "electron": ("e", "$e$", "#D55E00"),
-    "muon": ("μ", r"$\mu$", "#0072B2"),
-    "proton": ("p", "$p$", "#E69F00"),
-    "photon": ("γ", r"$\gamma$", "#009E73"),
-    "pion": ("π±", r"$\pi^\pm$", "#CC79A7"),
+    "electron": ("e", "e", "#D55E00"),
+    "muon": ("μ", "μ", "#0072B2"),
+    "proton": ("p", "p", "#E69F00"),
+    "photon": ("γ", "γ", "#009E73"),
+    "pion": ("π±", "π±", "#CC79A7"),
     "photon_neutron": ("γ from n", r"$\gamma_n$", "#009E73"),
     "photon_pi0": ("γ from π0", r"$\gamma_{\pi^0}$", "#009E73"),
-    "photon_other": ("other γ", r"$\gamma_\mathrm{other}$", "#009E73"),
+    "photon_other": ("other γ", r"$\gamma_{other}$", "#009E73"),
 }
 _CLASSES |= {
     f"{flavour}_{mode}": (f"{text} {name}", f"{formula} {name}", shade)
@@ -74,7 +74,8 @@ _SETTINGS: Any = {
     "font.family": "DejaVu Sans",
     "font.size": 11,
     "mathtext.fontset": "dejavusans",
-    "mathtext.default": "it",
+    "mathtext.default": "regular",
+    "text.hinting": "none",
     "text.usetex": False,
     "text.parse_math": True,
     "axes.labelsize": 11,
@@ -120,18 +121,10 @@ class Picture(Figure):
     def _repr_png_(self) -> bytes:
         canvas, buffer = FigureCanvasAgg(self), io.BytesIO()
         canvas.draw()
-        image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())  # type: ignore[arg-type]
+        image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
         # Flat colours need no better compression than this, which takes a third of the time.
         image.convert("RGB").save(buffer, "png", compress_level=1, dpi=(self.dpi, self.dpi))
         return buffer.getvalue()
-
-
-def subplots(
-    rows: int = 1, columns: int = 1, *, size: tuple[float, float], **options: Any
-) -> tuple[Picture, Any]:
-    """A figure of `size` inches, and its axes as an array (rows, columns)."""
-    figure = Picture(figsize=size, layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
 def picture_format(path: str | os.PathLike[str]) -> str:
@@ -141,15 +134,20 @@ def picture_format(path: str | os.PathLike[str]) -> str:
     return kind
 
 
-@styled
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Write PNG, PDF or SVG, as the name says. A failure leaves an earlier file whole."""
     kind = picture_format(path)
     with replacing(path) as temporary:
-        if kind == "png" and isinstance(figure, Picture):
-            temporary.write_bytes(figure._repr_png_())
-        else:
-            figure.savefig(temporary, format=kind)
+        write(figure, temporary, kind)
+
+
+@styled
+def write(figure: Figure, path: Path, kind: str) -> None:
+    """Write a picture straight to a new file, in the format `kind`."""
+    if kind == "png" and isinstance(figure, Picture):
+        path.write_bytes(figure._repr_png_())
+    else:
+        figure.savefig(path, format=kind)
 
 
 def class_name(name: str) -> str:

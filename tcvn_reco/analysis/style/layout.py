@@ -66,7 +66,9 @@ def panels(
     grid = np.empty((rows, columns), object)
     for row, column in np.ndindex(grid.shape):
         top = bottoms[row] - heights[row]
-        grid[row, column] = add_panel(figure, lefts[column] + spare / 2, top, width, heights[row])
+        grid[row, column] = add_panel(
+            figure, float(lefts[column] + spare / 2), top, width, heights[row]
+        )
     if title:
         figure.suptitle(title, y=1 - 0.1 / figure.get_figheight())
     return figure, grid
