@@ -65,6 +65,7 @@ def command(
                 smoothing=smoothing,
                 gallery=gallery,
                 seed=seed,
+                threads=threads,
                 table=table,
                 progress=progress,
             )

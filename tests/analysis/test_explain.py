@@ -20,7 +20,7 @@ from tcvn_reco.analysis.explanation.findings import findings
 from tcvn_reco.analysis.explanation.page import _add_gallery, fill_report, notes
 from tcvn_reco.analysis.inputs import Inputs
 from tcvn_reco.analysis.report import read_numbers, writing_report
-from tcvn_reco.analysis.saliency import PLAIN
+from tcvn_reco.analysis.saliency import PLAIN, aligned_study
 from tcvn_reco.analysis.saliency.aligned_study import AlignedStudy
 from tcvn_reco.analysis.saliency_plots import draw_energy_profiles
 from tcvn_reco.classes import Classes
@@ -65,6 +65,13 @@ def test_results_do_not_depend_on_chunks(model, monkeypatch):
     assert [case.view.entry for case in parts.gallery["prong"]] == [
         c.view.entry for c in whole.gallery["prong"]
     ]
+
+
+def test_results_do_not_depend_on_threads(model, monkeypatch):
+    monkeypatch.setattr(aligned_study, "_PRONGS_AT_ONCE", 8)
+    one, three = (explain("in.root", model, threads=count).saliency for count in (1, 3))
+    assert one.smoothed.map_sums.any()
+    assert (one.smoothed.map_sums == three.smoothed.map_sums).all()
 
 
 def test_the_gallery_draws_a_slice_once(model):

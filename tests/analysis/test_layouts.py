@@ -45,8 +45,9 @@ def test_a_described_layout_gives_the_plain_ones_figures_and_display(name, setti
     shown, expected = read_slice(path, 5, "demo", description=description), read_slice(plain, 5)
     assert shown.maps.slices.to_dense() == pytest.approx(expected.maps.slices.to_dense(), abs=1.01)
     if settings:
-        with pytest.raises(Error):
-            read_slice(path, 5, "demo")
+        make_model(pixel_spread={"low": 2, "median": 9, "high": 33}).save("seen.safetensors")
+        with pytest.raises(Error, match=r"does not fit the model|no branch hit_view"):
+            read_slice(path, 5, "seen.safetensors")
 
 
 def test_a_slice_is_found_by_its_entry_and_number(test_data):

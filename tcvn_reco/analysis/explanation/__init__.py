@@ -55,6 +55,7 @@ class Explanation(Brief):
         smoothing: Smoothing,
         gallery: int,
         seed: int,
+        threads: int,
     ) -> None:
         self.inputs, self.network, self.classifier = inputs, frozen(model), Classifier(model)
         info = self.classifier.info
@@ -63,7 +64,7 @@ class Explanation(Brief):
         self.residual = AttentionByClass(*names)
         """The same for `Attention.with_residuals`."""
         self.leave_one_out = LeaveOneOutByClass(*names)
-        self.saliency = AlignedStudy(self.network, origin, smoothing, seed)
+        self.saliency = AlignedStudy(self.network, origin, smoothing, seed, threads)
         self._gallery_size, self._census = gallery, Census()
         self.gallery: dict[str, list[Case]] = {
             spec.name: [] for spec in info.outputs if spec.classes and spec.trained
@@ -202,6 +203,7 @@ def explain(
     smoothing: Smoothing | None = None,
     gallery: int = 3,
     seed: int = 0,
+    threads: int = 1,
     table: TextIO | None = None,
     progress: Progress | None = None,
 ) -> Explanation:
@@ -215,11 +217,14 @@ def explain(
         smoothing: How prongs are blurred for saliency.
         gallery: How many mistakes to keep for each output of classes.
         seed: Of the noise in the smoothing.
+        threads: Share the prongs whose saliency is taken. Results do not depend on it.
         table: Gets a CSV row for every scored prong.
         progress: Called with each number of finished slices.
     """
     inputs = Inputs.of(files)
-    result = Explanation(inputs, model, origin, geometry, smoothing or Smoothing(), gallery, seed)
+    result = Explanation(
+        inputs, model, origin, geometry, smoothing or Smoothing(), gallery, seed, threads
+    )
     if table:
         csv.writer(table).writerow(result.table_header())
     for chunk in inputs.chunks(_CHUNK):

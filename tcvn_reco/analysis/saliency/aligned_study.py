@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import repeat
 from typing import Literal
 
 import numpy as np
@@ -30,7 +33,14 @@ _PRONGS_AT_ONCE = 160
 class AlignedStudy(Brief):
     """The mean saliency of prongs by class, with each prong turned onto a common axis."""
 
-    def __init__(self, network: TransformerCVN, origin: Origin, smoothing: Smoothing, seed: int):
+    def __init__(
+        self,
+        network: TransformerCVN,
+        origin: Origin,
+        smoothing: Smoothing,
+        seed: int,
+        threads: int = 1,
+    ):
         if origin not in ("vertex", "start"):
             raise InputError(f"the origin is vertex or start, got {origin!r}")
         self.origin, self.smoothing = origin, smoothing
@@ -42,6 +52,7 @@ class AlignedStudy(Brief):
         self.used = 0
         self.unmoved = 0
         """How many of those used have the same likeliest class after blurring as before."""
+        self._threads = threads
         self._network, self._random = network, np.random.default_rng(seed)
 
     def obstacle(self, reader: Reader, geometry: Geometry | None) -> str | None:
@@ -101,16 +112,19 @@ class AlignedStudy(Brief):
             self.left_out[cause] += int((~passes[kept]).sum())
             kept = kept[passes[kept]]
         self.used += len(kept)
-        for first in range(0, len(kept), _PRONGS_AT_ONCE):
-            some = kept[first : first + _PRONGS_AT_ONCE]
-            found = smoothed_saliency(
-                self._network, batch, some, self.smoothing, self._random, embedded
-            )
-            self.unmoved += int((found.scores.argmax(1) == predicted[some]).sum())
-            about = batch.prongs.take(some), frames(scored[some]), classes[some]
-            self.smoothed.add(found.gradients, *about)
-            found = smoothed_saliency(self._network, batch, some, PLAIN, embedded=embedded)
-            self.plain.add(found.gradients, *about)
+        groups = [kept[at : at + _PRONGS_AT_ONCE] for at in range(0, len(kept), _PRONGS_AT_ONCE)]
+        gradients = partial(smoothed_saliency, self._network, batch, embedded=embedded)
+        # Each group has its own random numbers, so results do not depend on the threads.
+        with ThreadPoolExecutor(self._threads) as pool:
+            seeds = self._random.integers(1 << 62, size=len(groups))
+            smoothed = pool.map(gradients, groups, repeat(self.smoothing), seeds)
+            plain = pool.map(gradients, groups, repeat(PLAIN))
+            for tables, results in ((self.smoothed, smoothed), (self.plain, plain)):
+                for some, found in zip(groups, results, strict=True):
+                    about = batch.prongs.take(some), frames(scored[some]), classes[some]
+                    tables.add(found.gradients, *about)
+                    if tables is self.smoothed:
+                        self.unmoved += int((found.scores.argmax(1) == predicted[some]).sum())
 
     def numbers(self) -> dict[str, object]:
         about = ("origin", "smoothing", "used", "unmoved", "left_out")
