@@ -28,7 +28,8 @@ import tcvn_reco
 from tcvn_reco.atomic import replacing
 
 TOP = "tcvn-grid"
-NOT_FOR_SCORING = {"torch", "torch-geometric"}
+# The last two are for parts of rich that a progress bar does not use.
+NOT_FOR_SCORING = {"torch", "torch-geometric", "markdown-it-py", "pygments"}
 UNUSED_FOLDERS = {"..", "__pycache__", "tests"}
 UNUSED_SUFFIXES = {".a", ".h", ".pxd", ".pyi"}
 
@@ -64,6 +65,9 @@ def fill(top: Path) -> None:
     shutil.copy(Path(__file__).with_name("tcvn"), top / "bin")
     shutil.copy(Path(__file__).parents[1] / "LICENSE", top)
     (top / "python.txt").write_text(f"{sysconfig.get_config_var('SOABI')}\n")
+    # This shows that nothing is missing, and leaves the FHiCL parser's tables in their cache.
+    trial = [sys.executable, "-I", "-S", top / "bin/tcvn", "run", "--model", "demo"]
+    subprocess.run([*trial, "--validate-config", "-"], stdout=subprocess.DEVNULL, check=True)
 
 
 def for_anyone(member: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -1,7 +1,7 @@
 """The products in files: through ROOT alone and, where there is art-root-io, through art."""
 
+import re
 from pathlib import Path
-from xml.etree import ElementTree
 
 from support.art import example_job, printed_scores
 from support.hosts import REPOSITORY
@@ -37,10 +37,9 @@ def test_the_first_version_is_read_and_no_class_changes_without_its_version(art)
     rows = [line for line in output.splitlines() if line.startswith(("Slice ", "Prong "))]
     assert rows == (HERE / "data/version_10.txt").read_text().splitlines()
 
-    declared = ElementTree.parse(REPOSITORY / "art/tcvn_art/classes_def.xml")
-    versioned = declared.findall("class[@ClassVersion]")
-    assert len(versioned) == output.count("Class tcvn::")
-    for each in versioned:
-        name, version = each.get("name"), each.get("ClassVersion")
-        checksum = each.find(f"version[@ClassVersion='{version}']").get("checksum")
-        assert f"Class {name} {version} {checksum}\n" in output
+    declared = (REPOSITORY / "art/tcvn_art/classes_def.xml").read_text()
+    classes = re.findall(r"Class (\S+) (\d+) (\d+)", output)
+    assert len(classes) == declared.count("</class>")
+    for name, version, checksum in classes:
+        entry = declared.partition(f'"{name}" ClassVersion="{version}"')[2].partition("</class>")[0]
+        assert f'ClassVersion="{version}" checksum="{checksum}"' in entry, name

@@ -60,6 +60,11 @@ def test_what_needs_torch_says_so(unpacked, line):
     assert done.returncode and "torch" in done.stderr and "Traceback" not in done.stderr
 
 
+def test_the_progress_bar_has_its_libraries(unpacked):
+    code = "import rich.progress as p\nwith p.Progress() as bar: bar.add_task('')"
+    subprocess.run([sys.executable, "-SB", "-c", code], cwd=unpacked / "lib", check=True)
+
+
 def test_another_python_is_refused(unpacked):
     shutil.copytree(unpacked / "bin", "top/bin")
     Path("top/python.txt").write_text("cpython-39-x86_64-linux-gnu\n")

@@ -192,25 +192,55 @@ def fake_slurm(folder, monkeypatch):
 
 
 BATCH = f"{LINE} --batch slurm -j 1 --listen 127.0.0.1 --batch-option nanny=false"
+RUN_HERE = """
+    while read -r line; do [ -n "$line" ] && last=$line; done < "$1"
+    eval "exec $last" > worker.log 2>&1 &
+    echo $! >> jobs; echo "Submitted batch job $!"
+"""
+LIST_THE_LIVING = """
+    while read -r id; do [ -e /proc/$id/exe ] && echo "$id RUNNING None"; done < jobs; true
+"""
 
 
 def test_a_batch_job_that_dies_is_replaced(fake_slurm, monkeypatch):
     monkeypatch.setattr(batch_queue, "SECONDS_BETWEEN_CHECKS", 0.2)
-    run_here = """
-        if [ -f jobs ] && [ ! -f refused ]; then : > refused; exit 1; fi
-        while read -r line; do [ -n "$line" ] && last=$line; done < "$1"
-        eval "exec $last" > worker.log 2>&1 &
-        echo $! >> jobs; echo "Submitted batch job $!"
-    """
-    alive = """
-        while read -r id; do [ -e /proc/$id/exe ] && echo "$id RUNNING None"; done < jobs; true
-    """
-    fake_slurm(sbatch=run_here, scancel='echo "$1" >> cancelled', squeue=alive)
+    refuse_once = "if [ -f jobs ] && [ ! -f refused ]; then : > refused; exit 1; fi"
+    fake_slurm(
+        sbatch=refuse_once + RUN_HERE, scancel='echo "$1" >> cancelled', squeue=LIST_THE_LIVING
+    )
     tcvn(BATCH, job=signalling("SIGKILL", once=True))
     submitted = Path("jobs").read_text().split()
     assert Path("refused").exists(), "the first replacement is refused, and tried again"
     assert len(submitted) == 2 and set(Path("cancelled").read_text().split()) == set(submitted)
     assert_as_serial(NAMES)
+
+
+def test_a_file_that_outlasts_every_job_fails_and_the_others_are_done(fake_slurm, monkeypatch):
+    monkeypatch.setattr(batch_queue, "SECONDS_BETWEEN_CHECKS", 0.2)
+    Path("Late_module.py").write_text("""
+import os, signal, time
+from tcvn_reco.framework import Analyzer
+
+class Late(Analyzer):
+    def analyze(self, chunk):
+        if chunk.input.path.name == "1.root":
+            os.kill(os.getppid(), signal.SIGTERM)  # as a batch system warns the worker's nanny
+            time.sleep(2)
+            os._exit(1)
+""")
+    fake_slurm(sbatch=RUN_HERE, scancel="", squeue=LIST_THE_LIVING)
+    job = default_job("physics.analyzers.s: { module_type: Late }  physics.stream: [s, out]")
+    line = "run 0.root 1.root -o out/%ifn --batch slurm -j 1 --listen 127.0.0.1"
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}):
+        assert "1.root: every worker that tried it died; it may need more" in tcvn(line, 1, job)
+    assert Path("out/0.root").exists() and not Path("out/1.root").exists()
+
+
+def test_a_gpu_job_is_submitted_from_a_node_without_one(fake_slurm, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
+    fake_slurm(sbatch='while read -r line; do echo "$line" >&2; done < "$1"; exit 1')
+    assert "#SBATCH --gres=gpu:1" in tcvn(f"{BATCH} --model demo --device cuda", 1)
+    assert tcvn(f"{LINE} --model demo --device cuda -j 2", 9).count("is not available") == 1
 
 
 def test_a_refused_submission(fake_slurm):

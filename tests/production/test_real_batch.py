@@ -116,18 +116,18 @@ def test_a_cancelled_training_is_resumed_by_the_next_job(pool):
         train=files.write_ttree("train.root", files.sample(0, 96)),
         validation=files.write_ttree("validation.root", files.sample(96, 128)),
     )
-    training.write_job(Path("train.fcl"), data, {"schedule.passes": 30})
+    training.write_job(Path("train.fcl"), data, {"schedule.passes": 20})
     script = Path("train.sh")
     script.write_text(f"#!/bin/sh\nexec {shlex.join(COMMAND)} train -c train.fcl -o run\n")
     script.chmod(0o755)
 
     first = pool.submit(script)
-    wait_for(Path("run/checkpoint.pt").exists)
+    wait_for(Path("run/passes.csv").exists)
     pool.cancel(first)
     wait_for(lambda: not pool.jobs())
-    assert "SIGTERM" in Path("job.out").read_text()
+    assert "stopped at step" in Path("job.out").read_text()
 
     pool.submit(script)
     wait_for(lambda: not pool.jobs())
-    assert "resum" in Path("job.out").read_text().lower()
+    assert "resuming after step" in Path("job.out").read_text()
     assert Classifier("run/model.safetensors").info.map_shape == (2, 100, 80)
