@@ -48,6 +48,7 @@ def seen(tmp_path_factory):
             number(judge(f"{prefix}merge"), *MERGE)
     for name in ("odd_branches", "odd_rntuple"):
         number(judge(f"skim of {name}"), files.DATA / f"{name}.root", keep=odd)
+    number(judge("skim of objects"), files.DATA / "objects.root", keep=odd, rules=["drop momentum"])
     number(judge("scores"), *MERGE, scores_only=True)
     for name in ("vectors", "rntuple", "merge_a"):
         copy = number(folder / f"{name}.once.root", files.DATA / f"{name}.root").path
@@ -131,6 +132,13 @@ def test_a_skim_keeps_values_names_and_what_lies_beside_the_slices(seen):
     for name in ("ana/deep/detector", "ana/deep/twice"):
         assert new[name] == old[name]
     assert "ana/deep/chosen" not in new
+
+
+def test_a_skim_keeps_nested_vectors_as_they_were(seen):
+    assert not seen["skim of objects"]["errors"]
+    leaves = seen["skim of objects"]["objects"]["slices"]["leaves"]
+    (nested,) = (leaf for leaf in leaves if leaf["branch"] == "nested")
+    assert (nested["type"], nested["values"]) == ("vector<vector<double> >", ["1 2 3 "] * 3)
 
 
 def test_a_skim_of_an_rntuple_keeps_its_values(seen):

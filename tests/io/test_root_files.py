@@ -127,17 +127,16 @@ def test_exposure_is_summed_only_if_every_input_with_slices_gives_it(tmp_path):
 
 
 def test_what_cannot_be_copied_is_refused_with_the_way_out(tmp_path):
-    output, drop = tmp_path / "out.root", ["drop nested", "drop momentum"]
-    with pytest.raises(WriteError, match=r"branch nested .*vector<std::vector.*scoresOnly"):
+    output, drop = tmp_path / "out.root", ["drop momentum"]
+    with pytest.raises(WriteError, match=r"branch momentum .*TLorentzVector.*scoresOnly"):
         files.copy(output, [OBJECTS], stop=3)
-    with pytest.raises(WriteError, match=r"branch momentum .*TLorentzVector"):
-        files.copy(output, [OBJECTS], rules=drop[:1])
     assert list(tmp_path.iterdir()) == []
 
     assert files.copy(output, [OBJECTS], scores_only=True).entries == 6
     files.copy(output, [OBJECTS], rules=drop)
     with uproot.open(output) as file:
         assert file["livetime"].member("fVal") == 2.5
+        assert file["slices/nested"].array().tolist() == [[[1, 2], [3]]] * 6
 
 
 def test_what_a_tree_holds_besides_branches_is_not_dropped_silently(tmp_path):

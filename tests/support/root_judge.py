@@ -62,6 +62,7 @@ size_t baskets_of(TBranch* branch) {
 """)
 ROOT.collect_errors()
 SIMPLE = {"string", *(f"vector<{t}>" for t in ("int", "float", "double", "bool", "unsigned int"))}
+SIMPLE.add("vector<vector<double> >")
 COUNTED = ("tcvn_numuid", "tcvn_prong_muonid", "again_numuid", "again_prong_muonid")
 
 

@@ -92,7 +92,7 @@ class OtherObjects:
 
     def prepare(self, file: OutputFile) -> None:
         """Describe the first input's classes before the file has any, so none comes twice."""
-        if self._items:
+        if self._items or not self._only_exposure:
             with reading(self._inputs[0].path):
                 file.streamers.add_file(StoredFile.behind(self._inputs[0].file))
 

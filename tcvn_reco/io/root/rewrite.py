@@ -115,8 +115,7 @@ class Rewrite:
         """Write the entries of a chunk where `kept` is true."""
         if not kept.any():
             return
-        read = chunk.values if self._by_our_names else chunk.own_values
-        columns = {name: read(name) for name in self._copied} | dict(added)
+        columns = {name: self._read(chunk, name) for name in self._copied} | dict(added)
         if not kept.all():
             columns = {name: values.keep(kept) for name, values in columns.items()}
         self._sink.append(columns, int(kept.sum()))
@@ -128,6 +127,13 @@ class Rewrite:
         left_out = self.others.copy(inputs, self.file, with_exposure, self._scratch)
         self.notes += self.others.notes
         return left_out
+
+    def _read(self, chunk: Chunk, name: str) -> Values:
+        if name not in self.schema.containers:
+            return chunk.values(name) if self._by_our_names else chunk.own_values(name)
+        with reading(chunk.reader.path):
+            tree = cast(RootReader, chunk.reader).tree
+            return self.schema.read(tree, name, chunk.start, chunk.stop)
 
     def _add(self, columns: Sequence[Column], prong_counter: str | None) -> None:
         counters = {stem: self.schema.free_name(stem) for stem in ("nprong", "nslice")}

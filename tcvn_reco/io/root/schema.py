@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +14,17 @@ import numpy as np
 from tcvn_reco.io.columns import Column
 from tcvn_reco.io.errors import WriteError, cannot_carry
 from tcvn_reco.io.root.binary import decoding
-from tcvn_reco.io.root.binary.branches import TEXT, Branch
+from tcvn_reco.io.root.binary.branches import TEXT, Branch, Container
 from tcvn_reco.io.root.trees import Tree, is_numeric, is_numeric_list
+from tcvn_reco.values import Values
 
 _LEAF_LIST = re.compile(r"[^\s/]*/[A-Za-z](\[.*\])?")
 _DIMENSIONS = re.compile(r"\[.*")
+_STANDARD_WORDS = re.compile(
+    r"(?:\b(?:std::)?(?:vector|list|deque|(?:unordered_|multi)?(?:map|set)|pair|string|TString|bool"
+    r"|char|short|int|long|unsigned|float|double|U?Long64_t)\b|[<>, ])+"
+)
+_BYTES = ak.types.from_datashape("bytes", highlevel=False)
 
 
 class Naming(NamedTuple):
@@ -37,6 +43,7 @@ class Schema:
         format: `TTree` or `RNTuple`.
         types: Each column's awkward type for one entry.
         counters: For a list in a TTree, the column that holds its length.
+        containers: Branches such as nested vectors, whose entries are copied as bytes.
     """
 
     format: str
@@ -44,6 +51,7 @@ class Schema:
     types: dict[str, Any] = field(default_factory=dict)
     counters: dict[str, str] = field(default_factory=dict)
     namings: dict[str, Naming] = field(default_factory=dict)
+    containers: dict[str, Container] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
     weight: float = 1.0
 
@@ -57,6 +65,8 @@ class Schema:
         for name in filter(keeps, tree.branches):
             schema.types[name] = tree.type_of(name)
             if tree.format == "TTree":
+                if schema.types[name] is None and (container := _container(tree.branches[name])):
+                    schema.types[name], schema.containers[name] = _BYTES, container
                 _check_branch(path, tree, name, schema.types[name])
                 schema.namings[name] = _naming(tree.branches[name])
                 if counter := tree.counter_of(name):
@@ -86,6 +96,9 @@ class Schema:
         for name in sorted(self.types.keys() ^ other.types.keys()):
             raise cannot_carry(path, f"{name} of {tree_name}", "only some of the inputs have it")
         for name, type_ in other.types.items():
+            if self.containers.get(name) != other.containers.get(name):
+                cause = "its class differs between the inputs"
+                raise cannot_carry(path, f"{name} of {tree_name}", cause)
             if type_ != self.types[name]:
                 both = ak.concatenate([_empty(type_), _empty(self.types[name])]).type.content
                 loses_digits = "float" in str(both) and "int64" in f"{type_} {self.types[name]}"
@@ -100,6 +113,10 @@ class Schema:
                 raise cannot_carry(path, f"the alias {name}", "it differs between the inputs")
         self.counters = dict(self.counters.items() & other.counters.items())
 
+    def read(self, tree: Tree, name: str, start: int, stop: int) -> Values:
+        """A column of one of the inputs, in the form in which it is written."""
+        return tree.read(name, start, stop, as_bytes=name in self.containers)
+
     def free_name(self, name: str) -> str:
         """`name`, or a longer one if a column or a counter has it."""
         return free_name(name, {*self.types, *self.counters.values()})
@@ -108,6 +125,10 @@ class Schema:
         """A column as a TTree's branch. One that is not declared is a counter."""
         type_, shape = self.types.get(name, ak.types.NumpyType("int32")), []
         naming = self.namings.get(name, Naming(name, _leaf_name(name)))
+        if container := self.containers.get(name):
+            return Branch(
+                naming.branch, naming.leaf, "uint8", (), None, naming.description, container
+            )
         if _is_text(type_):
             return Branch(naming.branch, naming.leaf, TEXT, description=naming.description)
         while not isinstance(type_, ak.types.NumpyType):
@@ -122,7 +143,7 @@ def counter_stem(column: Column) -> str | None:
     return "nprong" if column.per_prong else "nslice" if column.per_slice else None
 
 
-def free_name(name: str, taken: Container[str]) -> str:
+def free_name(name: str, taken: Collection[str]) -> str:
     """`name`, with underscores added until it is not taken."""
     while name in taken:
         name += "_"
@@ -149,13 +170,26 @@ def _aliases(path: Path, tree: Tree) -> dict[str, str]:
 
 def _check_branch(path: Path, tree: Tree, name: str, type_: Any) -> None:
     branch, what = tree.branches[name], f"the branch {name} of {tree.name}"
-    if type_ is None or not (is_numeric(type_) or is_numeric_list(type_) or _is_text(type_)):
+    kinds = is_numeric, is_numeric_list, _is_text, lambda type_: type_ is _BYTES
+    if type_ is None or not any(is_kind(type_) for is_kind in kinds):
         several = branch.classname == "TBranch" and len(branch.member("fLeaves")) > 1
         kind = "a list of leaves" if several else branch.typename
         raise cannot_rewrite(path, what, f"its type, {kind}, cannot be written anew")
     if branch.num_entries != tree.entries:
         cause = f"it has {branch.num_entries} entries and its tree {tree.entries}"
         raise cannot_rewrite(path, what, cause)
+
+
+def _container(branch: Any) -> Container | None:
+    """Only numbers and strings in standard containers are sure to hold no position in a basket."""
+    if branch.classname != "TBranchElement" or not branch.top_level or branch.branches:
+        return None
+    names = "fClassName", "fCheckSum", "fClassVersion", "fStreamerType"
+    class_name, *numbers = (branch.member(name, none_if_missing=True) or 0 for name in names)
+    is_whole = (branch.member("fID"), branch.member("fType")) == (-1, 0)
+    if is_whole and branch.member("fEntryOffsetLen") and _STANDARD_WORDS.fullmatch(str(class_name)):
+        return Container(str(class_name), *map(int, numbers))
+    return None
 
 
 def _naming(branch: Any) -> Naming:

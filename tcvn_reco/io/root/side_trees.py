@@ -99,7 +99,7 @@ class SideTree:
             rows = np.ones(entries, bool) if kept is None else kept[reader]
             if len(rows) != entries:  # an entry has several slices, and this a row for each
                 rows = np.repeat(rows, reader.slice_counts(0, len(reader)))
-            self._append(self._sink, reader, rows, list(self._schema.types))
+            self._append(self._sink, reader, rows, self._schema)
 
     def finish(self) -> bool:
         """End the copy, and return whether a `std::vector` became a counted array."""
@@ -124,7 +124,7 @@ class SideTree:
         return ntuple
 
     def _append(
-        self, sink: Sink, reader: RootReader, rows: NDArray[np.bool_], names: list[str]
+        self, sink: Sink, reader: RootReader, rows: NDArray[np.bool_], schema: Schema
     ) -> None:
         with reading(reader.path):
             tree = Tree(reader.file, self._name)
@@ -132,7 +132,8 @@ class SideTree:
             kept = rows[start : start + _STEP]
             if kept.any():
                 with reading(reader.path):
-                    columns = {name: tree.read(name, start, start + len(kept)) for name in names}
+                    stop = start + len(kept)
+                    columns = {name: schema.read(tree, name, start, stop) for name in schema.types}
                 sink.append(
                     {n: values.keep(kept) for n, values in columns.items()}, int(kept.sum())
                 )

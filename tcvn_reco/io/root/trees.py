@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ class Tree:
         self.format = "TTree" if isinstance(self.source, uproot.TTree) else "RNTuple"
         self.entries = int(self.source.num_entries)
         self.branches = _by_name(self.source, nested=self.format == "TTree")
-        self._blocks: dict[str, _Block] = {}
+        self._blocks: dict[tuple[str, bool], _Block] = {}
 
     @property
     def title(self) -> str:
@@ -79,28 +80,36 @@ class Tree:
         except uproot.interpretation.objects.CannotBeAwkward:
             return None
 
-    def read(self, name: str, start: int, stop: int) -> Values:
-        """Keeps the rest of the last basket, so that the next range need not decompress it."""
+    def read(self, name: str, start: int, stop: int, *, as_bytes: bool = False) -> Values:
+        """A column's values; or, for one or more entries of a branch, each entry's bytes.
+
+        Keeps the rest of the last basket, so that the next range need not decompress it.
+        """
         if start == stop:
             return to_values(self._array(name, start, stop))
-        block = self._blocks.get(name)
+        read_on = partial(self._read_on, name, as_bytes)
+        block = self._blocks.get((name, as_bytes))
         if block is None or not block.start <= start < block.stop:
             edges = self._edges(name)
             first = edges[bisect_right(edges, start) - 1]
-            block = _Block(first, [self._read_on(name, first, stop)])
+            block = _Block(first, [read_on(first, stop)])
         elif stop > block.stop:
             rest = block.cut(start, block.stop)
-            block = _Block(start, [rest, self._read_on(name, block.stop, stop)])
-        self._blocks[name] = block
+            block = _Block(start, [rest, read_on(block.stop, stop)])
+        self._blocks[name, as_bytes] = block
         return block.cut(start, stop)
 
     def forget_values(self) -> None:
         """Free what `read` has kept."""
         self._blocks = {}
 
-    def _read_on(self, name: str, start: int, stop: int) -> Values:
+    def _read_on(self, name: str, as_bytes: bool, start: int, stop: int) -> Values:
         edges = self._edges(name)
         stop = min(edges[bisect_left(edges, stop)], self.entries)
+        if as_bytes:
+            numbers = range(bisect_left(edges, start), bisect_left(edges, stop))
+            baskets = map(self.branches[name].basket, numbers)
+            return concatenate([Values(b.data, np.diff(b.byte_offsets)) for b in baskets])
         if self.format == "TTree" and (values := read_plain(self.branches[name], start, stop)):
             return values
         array = self._array(name, start, stop)

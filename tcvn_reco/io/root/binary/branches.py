@@ -1,11 +1,11 @@
-"""Write plain `TBranch`es: numbers, arrays of them, and C strings."""
+"""Write branches: numbers, arrays of them, C strings, and containers as they were stored."""
 
 from __future__ import annotations
 
 import math
 import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -41,7 +41,17 @@ FILL_STYLE = versioned(2, struct.pack(">hh", 0, 1001))
 NO_IO_FEATURES = versioned(0, struct.pack(">IB", 0x1AA12F10, 0))
 
 _BASKET_HEADER = struct.Struct(">hiiiiB")
+_WHOLE_OBJECT = -1  # in the place of a member's number
 _BASKET_SIZE, _OFFSETS_LENGTH, _FEWEST_BASKETS = 32_000, 1000, 10
+
+
+class Container(NamedTuple):
+    """The class of an unsplit `TBranchElement`, whose entries are given as their bytes."""
+
+    class_name: str
+    checksum: int
+    version: int
+    streamer_type: int
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,7 @@ class Branch:
         shape: The fixed dimensions of an entry, or of one element of a list.
         counter: For a list, the name of the leaf that holds its length.
         description: The title, if that is not to be the leaf list.
+        container: If there is one, `primitive` is `uint8` and there is no counter.
     """
 
     name: str
@@ -61,6 +72,7 @@ class Branch:
     shape: tuple[int, ...] = ()
     counter: str | None = None
     description: str | None = None
+    container: Container | None = None
 
     @property
     def leaf_title(self) -> str:
@@ -127,7 +139,9 @@ class BranchWriter:
         """The serialised branch, and its leaf's position in it, given a pointer to its counter."""
         branch, entries = self.branch, self._edges[-1]
         slots = max(len(self._edges), _FEWEST_BASKETS)
-        offsets_length = _OFFSETS_LENGTH if branch.counter or self._is_text else 0
+        varies = branch.counter or branch.container or self._is_text
+        offsets_length = _OFFSETS_LENGTH if varies else 0
+        title = branch.name if branch.container else f"{branch.leaf_title}/{self._code}"
         settings = self._file.codec, _BASKET_SIZE, offsets_length, len(self.baskets), entries
         leaf = self._leaf(counter)
         after_leaf = [
@@ -138,7 +152,7 @@ class BranchWriter:
             buffers.string(""),  # nor in another file
         ]
         members = [
-            tnamed(branch.name, branch.description or f"{branch.leaf_title}/{self._code}"),
+            tnamed(branch.name, branch.description or title),
             FILL_STYLE,
             struct.pack(">iiiiq", *settings),
             NO_IO_FEATURES,
@@ -146,13 +160,22 @@ class BranchWriter:
             tobjarray(),
             tobjarray(leaf),
         ]
-        packed = pointed_to("TBranch", versioned(13, *members, *after_leaf))
+        base = versioned(13, *members, *after_leaf)
+        if branch.container:
+            after_leaf.append(_element_members(branch.container))
+            packed = pointed_to("TBranchElement", versioned(10, base, after_leaf[-1]))
+        else:
+            packed = pointed_to("TBranch", base)
         return packed, len(packed) - sum(map(len, after_leaf)) - len(leaf)
 
     def _leaf(self, counter: bytes) -> bytes:
         length = max(self._largest, 1) if self._is_text else math.prod(self.branch.shape)
         layout = length, self._dtype.itemsize, 0, self.is_counter, self._code.islower()
         name = tnamed(self.branch.leaf, self.branch.leaf_title)
+        if container := self.branch.container:
+            leaf = versioned(2, name, struct.pack(">iii??", 1, 0, 0, False, False), counter)
+            own = struct.pack(">ii", _WHOLE_OBJECT, container.streamer_type)
+            return pointed_to("TLeafElement", versioned(1, leaf, own))
         leaf = versioned(2, name, struct.pack(">iii??", *layout), counter)
         limits = np.array([0, self._largest], ">i4" if self._is_text else self._dtype)
         return pointed_to(self._leaf_class, versioned(1, leaf, limits.tobytes()))
@@ -171,6 +194,13 @@ class BranchWriter:
                 return data, data
             padded, padding = data + bytes(padding), 4 * padding
         return padded, stored
+
+
+def _element_members(container: Container) -> bytes:
+    """What a `TBranchElement` adds to a `TBranch`: it has no parent and no counter."""
+    names = map(buffers.string, (container.class_name, "", ""))
+    numbers = container.checksum, container.version, _WHOLE_OBJECT, 0, container.streamer_type, 0
+    return b"".join([*names, struct.pack(">Ihiiii", *numbers), buffers.NULL * 2])
 
 
 def _table(numbers: list[int], slots: int, dtype: str) -> bytes:
