@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from tcvn_reco.scoring.inputs import hits_of, require_input
 
 _ENOUGH_SLICES = 32
 _MOST_SLICES = 4096  # that are read to find them
+_MOST_READ_SINGLY = 128
 _FEWEST_PIXELS = 8
 _NEARLY_ALL = 0.9
 # How far the median pixel may be from training's. Changes of light level and of the mix of
@@ -96,13 +97,24 @@ def _allowed(maps: SparseMaps) -> float:
 def _first_slices(reader: Reader, takes: Declaration) -> tuple[list[Chunk], list[SparseMaps]]:
     chunks, maps = [], []
     for chunk in reader.chunks(_ENOUGH_SLICES, 0, _MOST_SLICES):
-        # A bad slice is for the job to report in its turn, or to skip.
-        with suppress(ReadError):
-            maps.append(chunk.maps(takes).slices)
-            chunks.append(chunk)
+        for sound in _sound_parts(chunk, takes):
+            maps.append(sound.maps(takes).slices)
+            chunks.append(sound)
         if sum(np.count_nonzero(each.sizes) for each in maps) >= _ENOUGH_SLICES // 2:
             break
     return chunks, maps
+
+
+def _sound_parts(chunk: Chunk, takes: Declaration) -> Iterator[Chunk]:
+    """A bad slice is for the job to report in its turn, or to skip. Its neighbours are judged."""
+    try:
+        chunk.maps(takes)
+    except ReadError:
+        if len(chunk) > 1 and chunk.start < _MOST_READ_SINGLY:
+            for single in chunk.reader.chunks(1, chunk.start, chunk.stop):
+                yield from _sound_parts(single, takes)
+    else:
+        yield chunk
 
 
 def _check_planes(chunk: Chunk, rule: NovaRule) -> None:

@@ -151,3 +151,11 @@ def test_sound_input_always_fits(light):
     classes = [arrays.true_pdg == 0, arrays.true_iscc == 0, arrays.true_pdg == 12]
     for skim in (*extremes[:, None], extremes[:3], extremes[3:], *classes):
         assert check_fit(Description().wrap(arrays[skim]), Declaration(pixel_spread=SEEN)) is None
+
+
+def test_a_bad_slice_does_not_hide_its_neighbours_from_the_check():
+    rows = ak.Array(files.sample().arrays).tolist()
+    rows[3]["hit_cell"][0] = -1
+    reader = Description(branches={"hit_energy": "1000 * hit_energy"}).wrap(rows)
+    with pytest.raises(io.ReadError, match="may be in MeV"):
+        check_fit(reader, Declaration())
