@@ -40,6 +40,12 @@ def trial_slices(takes: Declaration) -> Iterator[SparseMaps]:
 
 def module_tables(module: TransformerCVN, batch: SliceBatch) -> dict[str, NDArray[np.float32]]:
     """What the module gives in eval mode, in float32 on the CPU. It is left as it was."""
+    for spec in module.config.outputs:
+        if not hasattr(head := module.head(spec.name), "tables"):
+            raise ModelError(
+                f"{spec.name}_head was replaced by a {type(head).__name__}, which does not say "
+                "what its results are; change the model's classes or `outputs` instead"
+            )
     state = {key: it.to("cpu", torch.float32) for key, it in module.state_dict().items()}
     modes = {part: part.training for part in module.modules()}
     try:

@@ -31,7 +31,8 @@ class Operators:
         if self._unused:
             raise ModelError(
                 f"{min(self._unused)} is no part of the network that the engine runs; for a "
-                "further head, list its output in the model's `outputs`"
+                "further head, list its output in the model's `outputs`. Nor may two parts share "
+                "a layer"
             )
 
     def _describe(self, module: nn.Module) -> Iterable[Operator]:

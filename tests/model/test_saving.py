@@ -67,6 +67,10 @@ def test_any_precision_is_saved_as_float32(dtype, path):
     )
 
 
+def plain(head):
+    return torch.nn.Linear(head.in_features, head.out_features)
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -78,6 +82,7 @@ def test_any_precision_is_saved_as_float32(dtype, path):
         (lambda model: model.slice_cnn.append(torch.nn.Tanh()), "no operator for Tanh"),
         (lambda model: model.slice_cnn.insert(2, Doubled(torch.nn.ReLU())), "Doubled.* of its own"),
         (lambda model: setattr(model, "energy", torch.nn.Linear(6, 1)), "energy.bias is no part"),
+        (lambda model: setattr(model, "event_head", plain(model.event_head)), "by a Linear"),
         (lambda model: model.prong_cnn.register_forward_hook(lambda *call: -call[2]), "differs"),
         (lambda model: setattr(model, "embed", swapped(model.embed)), "differs"),
     ],
