@@ -98,8 +98,8 @@ class NtupleReader(Reader):
         if "hit_slice" in self.description.get("branches", {}) or not self.statuses(listed=False):
             return True
         self._no_maps = self._no_maps or (
-            "its stored scores take each entry as one slice, though it has hit_slice; give --branch "
-            "hit_slice=hit_slice to tell its slices apart"
+            "its stored scores take each entry as one slice, though it has hit_slice; give "
+            "--branch hit_slice=hit_slice to tell its slices apart"
         )
         return False
 
@@ -110,7 +110,8 @@ class NtupleReader(Reader):
         if "prong_slice" in self and "hit_slice" not in self:
             return ("hit_slice",)
         if self.has_prong_maps:
-            return () if self.lists_prongs or "nprong" in self else ("prong_energy",)
+            counter = "nprong" if "hit_wire" in self else "prong_energy"  # DUNE ranks no prongs
+            return () if self.lists_prongs or "nprong" in self else (counter,)
         # Scores of prongs are no sign of them: a file with none has those too, as empty lists.
         signs = (*names.PRONG_LISTS, "nprong", *names.ASSOCIATIONS)
         found = [name for name in signs if name in self]

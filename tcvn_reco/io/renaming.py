@@ -70,7 +70,11 @@ class Naming:
             except InputError:
                 if ours in given:
                     raise
-                del self.branches[ours]  # a skim has dropped its columns
+                # A skim has dropped its columns. An uncorrected branch must not stand in for it.
+                if self.aliases.pop(ours, None):
+                    self.branches[ours] = None
+                else:
+                    del self.branches[ours]
 
     def _bind(self, ours: str, users: tuple[str, ...] = ()) -> str:
         """`users` are the names that wait for this one."""

@@ -222,3 +222,14 @@ def test_a_capped_model_refuses_a_negative_pixel():
     maps[20, 7] = -1
     files.write_trimmed("a.h5", files.sample(), cvnmap=maps)
     assert re.search(r"entry 20 of a.h5.*-1", failure("run --model demo a.h5"))
+
+
+def test_an_uncorrected_branch_does_not_stand_in_when_a_skim_drops_the_correction():
+    layouts.write("a.root", [row | {"gain": 1.2} for row in layouts.rows()])
+    job = default_job('outputs.out.outputCommands: ["keep *", "drop gain"]')
+    tcvn("run a.root -o out.root --branch hit_energy=hit_energy*gain", job=job)
+    with io.open_reader("out.root") as reader:
+        assert "it has no branch hit_energy" in reader.obstacle
+        assert len(reader.read()["tcvn_nueid"]) == len(layouts.rows())
+    with io.open_reader("out.root", branches={"hit_energy": "hit_energy"}) as reader:
+        assert reader.obstacle is None

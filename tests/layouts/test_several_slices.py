@@ -261,3 +261,25 @@ def test_scores_of_whole_entries_stay_readable_beside_hit_slice():
     assert "--branch hit_slice=hit_slice" in failure("run --model demo old.root -o out.root")
     tcvn("run --model demo old.root -o out.root --branch hit_slice=hit_slice")
     assert list(map(len, read("out.root", "tcvn_nueid"))) == SLICES_IN_ENTRIES
+
+
+def test_a_scores_only_output_is_read_by_slice(plain):
+    events = [e | {"slice": [10 + at for at in range(len(e["true_pdg"]))]} for e in EVENTS]
+    job = default_job("outputs.out.scoresOnly: true")
+    tcvn(f"run {layouts.write('a.root', events)} -o out.root", job=job)
+    with io.open_reader("out.root") as reader:
+        chunk = reader.read()
+        assert_array_equal(chunk["tcvn_nueid"], plain.tcvn_nueid)
+        assert chunk["tcvn_prong_muonid"].tolist() == plain.tcvn_prong_muonid.tolist()
+        assert chunk.keys.slice.tolist() == [at for event in events for at in event["slice"]]
+        assert_array_equal(chunk.keys.event, np.repeat(range(len(events)), SLICES_IN_ENTRIES))
+
+
+def test_scores_of_slices_without_prongs_are_read_by_slice():
+    events = [layouts.without(event, "prong_", "assn_") for event in EVENTS]
+    job = default_job("outputs.out.scoresOnly: true")
+    tcvn(f"run {layouts.write('a.root', events)} -o out.root", job=job)
+    with io.open_reader("out.root") as reader:
+        scores = reader.read().scores("tcvn")
+    assert scores.slices["status"].tolist() == [Status.SCORED_WITHOUT_PRONGS] * 24
+    assert scores.prongs["muonid"].tolist() == []
