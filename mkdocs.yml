@@ -3,9 +3,8 @@ site_dir: build/site
 strict: true
 use_directory_urls: false  # so that the site opens from a folder
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  highlightjs: false
 hooks: [docs/hooks.py]
 exclude_docs: "*.py"
 not_in_nav: /repository/
@@ -16,6 +15,7 @@ validation:
 markdown_extensions:
   - attr_list
   - mkdocs-click
+  - pymdownx.highlight: { noclasses: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 plugins:
@@ -31,7 +31,7 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - index.md
+  - Overview: index.md
   - tutorial.md
   - Guides:
       - guides/ntuple.md
@@ -64,5 +64,6 @@ nav:
       - reference/commands.md
       - reference/parameters.md
       - reference/python.md
-  - performance.md
-  - architecture.md
+  - The project:
+      - performance.md
+      - architecture.md

@@ -106,6 +106,7 @@ class TransformerCVN(Producer):
                 )
             self._choice = replace(self._choice, limit=config.maxProngs)
         self._standard_maps = self._checked = False
+        self._misfit: str | None = None
 
         embedding = {}
         if config.embeddings:
@@ -149,10 +150,12 @@ class TransformerCVN(Producer):
     def _select(self, chunk: Chunk) -> Selection:
         batch = chunk.get(self.config.maps)["maps"]
         if not (self._standard_maps or self._checked) and chunk.input.checks_fit:
-            # Another mapper's maps can be judged only once it has made some.
-            if cause := misfit(batch.slices, self._classifier.info):
-                raise InputError(f'"{self.config.maps}": {cause}')
+            # Another mapper's maps can be judged only once it has made some. The verdict stands,
+            # or a retry on fewer slices would pass.
+            self._misfit = misfit(batch.slices, self._classifier.info)
             self._checked = bool(batch.slices.sizes.any())
+        if self._misfit:
+            raise InputError(f'"{self.config.maps}": {self._misfit}')
         ranked = (
             self._choice.order == "energy" and chunk.records.per_prong("prong_energy") is not None
         )

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tcvn_reco.scoring.classifier import Classifier
     from tcvn_reco.scoring.scores import Scores
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Classifier", "Error", "Scores", "SliceBatch", "SparseMaps"]
 
 _HOME = {

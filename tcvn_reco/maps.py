@@ -81,6 +81,7 @@ class SparseMaps:
 
     @classmethod
     def blank(cls, count: int, shape: MapShape) -> SparseMaps:
+        """`count` maps with no filled pixel."""
         offsets = np.zeros(count + 1, np.int64)
         return cls(shape, offsets, np.empty(0, np.int32), np.empty(0, np.float32))
 
@@ -122,6 +123,7 @@ class SparseMaps:
 
     @classmethod
     def concatenate(cls, parts: Sequence[SparseMaps]) -> SparseMaps:
+        """The maps of all the parts, in order."""
         shapes = {part.shape for part in parts}
         if len(shapes) != 1:
             raise InputError(f"expected maps of one shape, got {sorted(shapes)}")
@@ -148,6 +150,7 @@ class SparseMaps:
         return SparseMaps(self.shape, offsets, self.pixels[items], self.values[items])
 
     def to_dense(self) -> NDArray[np.float32]:
+        """An array (maps, views, rows, columns)."""
         dense = np.zeros((len(self), math.prod(self.shape)), np.float32)
         dense[np.repeat(np.arange(len(self)), self.sizes), self.pixels] = self.values
         return dense.reshape(len(self), *self.shape)
@@ -191,6 +194,7 @@ class SliceBatch:
 
     @classmethod
     def concatenate(cls, parts: Sequence[SliceBatch]) -> SliceBatch:
+        """The slices of all the parts, in order."""
         return cls(
             SparseMaps.concatenate([part.slices for part in parts]),
             SparseMaps.concatenate([part.prongs for part in parts]),
