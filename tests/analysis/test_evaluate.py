@@ -232,8 +232,8 @@ def test_bad_input_names_its_cause_and_leaves_nothing(line, cause):
     files.write_ttree(
         "mev.root", files.sample(), hit_energy=files.sample().arrays["hit_energy"] * 1e3
     )
-    assert cause in tcvn(f"evaluate {line} -o out", status=1)
-    assert not list(Path().glob("out/*"))
+    assert cause in tcvn(f"evaluate {line} -o out/report", status=1)
+    assert not Path("out").exists()
 
 
 def test_evaluation_and_display_need_no_torch():

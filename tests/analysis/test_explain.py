@@ -242,8 +242,8 @@ def test_a_baseline_has_no_attention_to_study(changes, note):
 def test_bad_input_names_its_cause_and_leaves_nothing(line, status, cause):
     slices = files.sample()
     files.write_ttree("blank.root", slices, hit_energy=slices.arrays["hit_energy"] * 0)
-    assert cause in tcvn(f"explain {line} -o out", status)
-    assert not list(Path().glob("out/*"))
+    assert cause in tcvn(f"explain {line} -o out/report", status)
+    assert not Path("out").exists()
 
 
 def test_a_class_may_begin_with_an_underscore():

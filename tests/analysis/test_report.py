@@ -85,6 +85,13 @@ def test_a_report_of_version_1_opens_whole_and_can_be_replaced(kind):
     assert set(contents()) == {f"{kind}-new", "index.html", "report.json"}
 
 
+def test_a_replaced_report_keeps_its_permissions():
+    write("a")
+    Path("out/index.html").chmod(0o640)
+    write("b")
+    assert Path("out/index.html").stat().st_mode & 0o777 == 0o640
+
+
 def test_a_write_protected_report_is_kept():
     write("a")
     Path("out/index.html").chmod(0o444)

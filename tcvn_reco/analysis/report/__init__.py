@@ -7,9 +7,10 @@ import json
 import math
 import operator
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from matplotlib.figure import Figure
 
 from tcvn_reco import __version__
 from tcvn_reco.analysis.report.drawing import Drawing, draw_all
-from tcvn_reco.atomic import require_replaceable
+from tcvn_reco.atomic import replacing, require_replaceable
 from tcvn_reco.errors import InputError, require_known_version
 
 FORMAT_VERSION = 2
@@ -117,15 +118,15 @@ def writing_report(
     earlier = _earlier_files(folder, kind)
     for name in (*earlier, NUMBERS, PAGE):
         require_replaceable(folder / name)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".report-", dir=folder) as staging:
+    with _made(folder), tempfile.TemporaryDirectory(prefix=".report-", dir=folder) as staging:
         report = Report(kind, Path(staging), pdf)
         yield report
         written = report.finish(title, processes)
         for name in written:
             require_replaceable(folder / name)
         for name in written:
-            Path(staging, name).replace(folder / name)
+            with replacing(folder / name) as temporary:
+                shutil.copyfile(Path(staging, name), temporary)
     for stale in folder.glob(f"{kind}-*"):
         if stale.name in earlier and stale.name not in written:
             stale.unlink()
@@ -183,6 +184,20 @@ def threshold(score: float, digits: int = 3) -> str:
     """A cut on a score. Close to 1, where rare searches cut, it gets the digits that matter."""
     gap = min(abs(score), abs(1 - score)) or 1
     return number(score, form=f".{min(9, digits + max(0, -math.floor(math.log10(gap)) - 1))}f")
+
+
+@contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """Make a folder, and take away again what was made if the block fails."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    except BaseException:
+        with suppress(OSError):  # something else has been put there meanwhile
+            for each in missing:
+                each.rmdir()
+        raise
 
 
 def _earlier_files(folder: Path, kind: str) -> list[str]:
