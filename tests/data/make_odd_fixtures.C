@@ -62,6 +62,11 @@ void write_odd_branches() {
   twice.Add(&item);
   twice.Add(&item);
   twice.Write("twice", TObject::kSingleKey);
+  TList plots;
+  TH1D plot("plot", "", 1, 0, 1);
+  plots.Add(&plot);
+  file.cd();
+  plots.Write("plots", TObject::kSingleKey);
 }
 
 // Objects after the branches in the tree's header, which refer to each other by position.

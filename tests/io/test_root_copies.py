@@ -115,6 +115,24 @@ def test_a_filter_is_refused_if_a_side_tree_must_both_follow_it_and_stay(tmp_pat
         assert written.notes == ["filtered like the slices: side"]
 
 
+def test_a_side_tree_with_a_row_for_each_slice_follows_entries_of_several(tmp_path):
+    numbers = ak.Array([[0, 1], [0], [0, 1, 2]])
+    hits = {"hit_slice": numbers, "hit_plane": numbers * 0 + 1, "hit_view": numbers * 0}
+    hits |= {"hit_cell": numbers, "hit_energy": numbers + 0.5}
+    with uproot.recreate(tmp_path / "in.root") as file:
+        file.mktree("slices", hits)
+        file.mktree("truth", {"number": np.arange(6)})
+    with (
+        open_reader(tmp_path / "in.root") as reader,
+        open_writer(tmp_path / "out.root", [reader]) as writer,
+    ):
+        writer.write(reader.read(), {}, np.arange(6) != 2)
+        writer.finish({})
+    with uproot.open(tmp_path / "out.root") as file:
+        assert file["slices/hit_slice"].array().tolist() == [[0, 1], [0, 1, 2]]
+        assert file["truth/number"].array().tolist() == [0, 1, 3, 4, 5]
+
+
 def test_cycles_of_a_merge_survive_the_next_rewrite(tmp_path):
     merged = number(tmp_path / "merged.root", *MERGE)
     assert "kept as cycles, because the inputs' differ: mass_hypothesis" in merged.notes
@@ -123,6 +141,15 @@ def test_cycles_of_a_merge_survive_the_next_rewrite(tmp_path):
         assert [file[f"release;{cycle}"].member("fTitle") for cycle in (1, 2)] == ["R1", "R2"]
         assert file["plots/TotalPOT"].values().tolist() == [3e18]
         assert file["livetime"].member("fVal") == 7.5
+
+
+def test_histograms_in_a_collection_are_never_taken_for_the_total(tmp_path):
+    twin = tmp_path / "twin.root"
+    twin.write_bytes(ODD_BRANCHES.read_bytes() + b"\0")
+    with pytest.raises(WriteError, match="plots: several TLists cannot be added"):
+        number(tmp_path / "out.root", ODD_BRANCHES, twin)
+    written = files.copy(tmp_path / "out.root", [ODD_BRANCHES], stop=3)
+    assert written.notes[-1].endswith("was read: plots")
 
 
 def test_a_tree_without_branches_adds_nothing_to_a_merge(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,7 @@ from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import WriteError, cannot_carry, reading
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.root import sums
-from tcvn_reco.io.root.binary import decoding
+from tcvn_reco.io.root.binary import buffers, decoding
 from tcvn_reco.io.root.binary.keys import Key
 from tcvn_reco.io.root.binary.output_file import OutputFile
 from tcvn_reco.io.root.binary.stored_file import StoredFile
@@ -29,16 +30,18 @@ from tcvn_reco.io.root.trees import TREE_CLASSES, Tree
 _TEXTS = ("TNamed", "TObjString", "TMacro", "string")
 # hadd adds these up and we cannot, and one input's copy would pass for the total.
 _TALLIES = ("THn", "TH1", "TH2", "TH3", "TProfile", "TEfficiency", "THStack", "RooData")
-_WHOLE_FILE_NUMBERS = ("TParameter", "TVector", *_TALLIES)
+_NUMBERS = ("TParameter", "TVector")
+_COLLECTIONS = ("TList", "THashList", "TObjArray", "TClonesArray", "TFolder", "TMap")
 _ENTRY_LISTS = ("TEntryList", "TEventList")
 _LAST_CYCLE = 2**15 - 1
 
 
 @dataclass
 class _Item:
-    """What the inputs hold at one path."""
+    """What the inputs hold at one path. A tally counts something over the whole of its file."""
 
     class_name: str
+    is_tally: bool = False
     holders: set[RootReader] = field(default_factory=set)
     tree: SideTree | None = None
     total: sums.Sum | None = None
@@ -146,6 +149,7 @@ class OtherObjects:
         if item.class_name != class_name:
             cause = f"it is a {class_name} here and a {item.class_name} in an earlier input"
             raise cannot_carry(reader.path, name, cause)
+        item.is_tally |= class_name.startswith(_TALLIES) or self._collects_tallies(reader, key)
         if is_tree:
             item.tree = item.tree or SideTree(path, self._rule)
             if not self._only_exposure or _has_totals(reader, name, self._rule):
@@ -160,7 +164,19 @@ class OtherObjects:
     def _should_be_summed(self, name: str) -> bool:
         class_name = self._items[name].class_name
         is_exposure = self._rule.counts(name) and class_name not in (*_TEXTS, "TDirectory")
-        return is_exposure or class_name.startswith(_TALLIES)
+        return is_exposure or self._items[name].is_tally
+
+    def _collects_tallies(self, reader: RootReader, key: Key) -> bool:
+        """Whether a collection's bytes name a histogram's class, or a number and exposure."""
+        if key.class_name not in _COLLECTIONS:
+            return False
+        data = StoredFile.behind(reader.file).data(key)
+        classes = buffers.class_names(data)
+        if any(name.startswith(_TALLIES) for name in classes):
+            return True
+        words = map(bytes.decode, re.findall(rb"[A-Za-z_]{3,}", data))
+        has_numbers = any(name.startswith(_NUMBERS) for name in classes)
+        return has_numbers and any(map(self._rule.counts, words))
 
     def _is_summed(self, name: str) -> bool:
         class_name = self._items[name].class_name
@@ -190,7 +206,7 @@ class OtherObjects:
         if item.tree.is_exposure if item.tree else self._rule.counts(name):
             return not (with_exposure and filled <= item.holders)
         # Under any name, a histogram or a number describes the whole of its file.
-        return item.class_name.startswith(_WHOLE_FILE_NUMBERS) and not with_exposure
+        return (item.is_tally or item.class_name.startswith(_NUMBERS)) and not with_exposure
 
     def _stays_true(self, name: str, filled: set[RootReader], filtered: bool) -> bool:
         """Whether an object that goes by entry numbers still suits the output's."""

@@ -6,6 +6,7 @@ includes the length of its key. Whatever moves bytes must therefore move these r
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -60,6 +61,11 @@ def end_of(data: bytes, start: int) -> int:
     """The position after the object or the pointer at `start`."""
     first = word(data, start)
     return start + 4 + (first - _BYTE_COUNT if first >> 30 == 1 else 0)
+
+
+def class_names(data: bytes) -> list[str]:
+    """The classes of the objects that a buffer holds behind pointers."""
+    return [name.decode() for name in re.findall(rb"\xff{4}([A-Za-z][ -~]*)\0", data)]
 
 
 def versioned(version: int, *members: bytes) -> bytes:
