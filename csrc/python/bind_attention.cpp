@@ -25,6 +25,13 @@ class Slices {
     require(std::all_of(tokens_.begin(), tokens_.end(), is_row) &&
                 std::all_of(counts_.begin(), counts_.end(), fits),
             "a token or a count is out of range");
+    // Two threads would write a row that two slices share, and none a row that is left out.
+    std::vector<int> uses(qkv_.rows);
+    for (int64_t i = 0; i < size(); ++i) {
+      for (int64_t slot = 0; slot < counts_[i]; ++slot) ++uses[tokens_[i * longest_ + slot]];
+    }
+    require(std::count(uses.begin(), uses.end(), 1) == qkv_.rows,
+            "each token must belong to one slice: the prong counts must add up to the prongs");
   }
 
   int64_t size() const { return counts_.size(); }

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from support.sparse import as_reference, assert_same_function, instruction_set
 
 from tcvn_reco import sparse
+from tcvn_reco.errors import InputError
 from tcvn_reco.model.attention import Padding, attend
 
 
@@ -36,3 +37,9 @@ def test_values_weights_and_the_gradients_of_both(isa, counts, heads, width):
             for parts in (attend(qkv, heads, padding), slice_by_slice(precise, heads, padding))
         )
         assert_same_function(ours, [qkv], expected, [precise])
+
+
+@pytest.mark.parametrize("counts", [[1, 1], [2, -1, 1]])
+def test_counts_that_leave_out_or_repeat_a_token_are_refused(counts):
+    with pytest.raises(InputError, match="prong counts must add up"):
+        attend(torch.ones(5, 3), 1, Padding.of(torch.tensor(counts)))

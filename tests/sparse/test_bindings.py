@@ -33,7 +33,7 @@ def valid_calls():
         ones(3, 3, 2, 3),
     )
     one, two = np.array([2]), np.array([0, 1])
-    slices = y, 1, two[None], one
+    slices = y, 1, np.array([[0, 1], [2, 3]]), np.array([2, 2])
     return [
         (_core.coarsen, [KEYS, WINDOW, 2]),
         (_core.Blocks.of_window, [KEYS, KEYS, WINDOW, 2]),
@@ -51,8 +51,8 @@ def valid_calls():
         ),
         (_core.pool, [x, rules, "max", ones(4, 2)]),
         (_core.pool_backward, [x, rules, "max", x, x, ones(4, 2)]),
-        (_core.attend, [*slices, ones(1, 4), ones(4, 1), 2]),
-        (_core.attend_backward, [*slices, ones(1, 4), ones(4, 1), ones(1, 4), ones(4, 3), 2]),
+        (_core.attend, [*slices, ones(2, 4), ones(4, 1), 2]),
+        (_core.attend_backward, [*slices, ones(2, 4), ones(4, 1), ones(2, 4), ones(4, 3), 2]),
         (_core.sparsify, [x]),
         (
             _core.make_maps,
