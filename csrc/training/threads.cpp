@@ -30,18 +30,26 @@ struct OpenMp {
 bool forked = false;
 [[maybe_unused]] const int kWatchingForks = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
+// Null if there is none to use. A child must not reach the static: another of its parent's
+// threads may have held the lock on it.
+const OpenMp* runtime() {
+  if (forked) return nullptr;
+  static const OpenMp openmp;
+  return openmp.parallel ? &openmp : nullptr;
+}
+
 }  // namespace
 
 void in_parallel(int parts, const std::function<void(int)>& work) {
   if (parts == 1) return work(0);
-  static const OpenMp openmp;
-  if (forked || !openmp.parallel) {
+  const OpenMp* openmp = runtime();
+  if (!openmp) {
     for (int part = 0; part < parts; ++part) work(part);
     return;
   }
   std::vector<std::exception_ptr> failures(parts);
   auto take_parts = [&] {
-    for (int part = openmp.thread(); part < parts; part += openmp.threads()) {
+    for (int part = openmp->thread(); part < parts; part += openmp->threads()) {
       try {
         work(part);
       } catch (...) {
@@ -51,8 +59,8 @@ void in_parallel(int parts, const std::function<void(int)>& work) {
   };
   // Asking for fewer threads than last time would make the runtime end the others.
   constexpr unsigned kTorchsThreads = 0;
-  openmp.parallel([](void* body) { (*static_cast<decltype(take_parts)*>(body))(); }, &take_parts,
-                  kTorchsThreads, 0);
+  openmp->parallel([](void* body) { (*static_cast<decltype(take_parts)*>(body))(); }, &take_parts,
+                   kTorchsThreads, 0);
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);
   }

@@ -5,6 +5,7 @@ They use as many threads as torch does. Results are reproducible for a given num
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -26,6 +27,9 @@ threads = torch.get_num_threads
 
 # The C library keeps arrays of fewer values for reuse by itself.
 _LARGE = 1 << 14
+
+# While a data loader shared the kept memory, the next step would have to copy all of it.
+os.register_at_fork(after_in_child=_core.release_memory)
 
 
 def empty(rows: int, columns: int) -> Tensor:

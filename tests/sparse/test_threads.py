@@ -2,12 +2,14 @@
 
 import copy
 import os
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 
 from tcvn_reco import sparse
+from tcvn_reco.sparse import native
 
 
 @pytest.fixture
@@ -80,3 +82,17 @@ def test_kept_memory_is_not_handed_out_while_a_view_of_it_lives():
         sparse.AvgPool2d(1)(x.with_features(x.features * 2))
     sparse.release_memory()
     assert kept.eq(1).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_a_forked_child_lets_go_of_kept_memory_but_not_of_live_arrays():
+    def mapped_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+
+    live = native.empty(256, 256).fill_(1).numpy()
+    native.empty(1 << 14, 1 << 12)  # 256 MB, never touched
+    before = mapped_bytes()
+    if not (child := os.fork()):
+        os._exit(not (mapped_bytes() < before - (200 << 20) and live.all()))
+    sparse.release_memory()
+    assert os.waitpid(child, 0)[1] == 0
