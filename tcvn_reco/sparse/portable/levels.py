@@ -56,9 +56,11 @@ def constant(values: tuple[int, ...], device: torch.device) -> Tensor:
 def _coarsen(sites: Sites, cell: Window) -> Level:
     """The next level. Outside a trace, all those that the stride leads on to are made with it."""
     if torch.jit.is_tracing():
-        keys = _divided(sites.keys, AXIS * cell.stride[0], cell.stride[1])
+        down, across = cell.stride
+        halves = down == across == 2
+        keys = _halved(sites.keys) if halves else _divided(sites.keys, AXIS * down, across)
         keys, parents, sizes = keys.unique(return_inverse=True, return_counts=True)
-        return Level(sites.coarse(keys, cell), Segments(parents, sizes[:, None]))
+        return Level(sites.coarse(keys, cell), Segments(parents, sizes.unsqueeze(1)))
     all_keys, places = distinct(_divided(sites.keys, *_divisors(sites, cell.stride)))
     parents = torch.full_like(places[1:], len(sites.keys)).scatter_(1, places[:-1], places[1:])
     sizes = parents.new_zeros(len(parents), len(sites.keys) + 1)
@@ -80,6 +82,11 @@ def _divisors(sites: Sites, stride: Pair) -> tuple[Tensor, Tensor]:
         for unit, step in zip((AXIS, 1), stride, strict=True)
     )
     return rows[:, None], columns[:, None]
+
+
+def _halved(keys: Tensor) -> Tensor:
+    """`_divided` for a stride of 2, in four operators instead of seven."""
+    return ((keys & ~(AXIS + 1)) + (keys & ~(ROW_BITS | COLUMN_BITS))) >> 1
 
 
 def _divided(keys: Tensor, rows: Tensor | int, columns: Tensor | int) -> Tensor:

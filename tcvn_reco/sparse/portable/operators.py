@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -47,7 +49,7 @@ def convolve(
     elif outputs < inputs and _suits_bags(features) and not (transposed or window.strided):
         # Multiplying first moves the narrower rows.
         products = features.mm(weight.permute(2, 0, 1, 3).reshape(inputs, -1))
-        rows, firsts = sites.cached(tables.bags, window, True)
+        rows, firsts = sites.cached(tables.product_bags, window)
         out = F.embedding_bag(rows, products.view(-1, outputs), firsts, mode="sum")
     else:
         gathered = _gather(features, sites.cached(tables.table, window, transposed), 0)
@@ -59,7 +61,7 @@ def pool(features: Tensor, sites: Sites, window: Window, reduction: str) -> Tens
     if window.strided and window.size == window.stride:
         return reduce(features, next_level(sites, window).cells, reduction)
     if reduction == "mean" and _suits_bags(features) and features.element_size() >= 4:
-        rows, firsts = sites.cached(tables.bags, window, False)
+        rows, _, firsts = sites.cached(tables.pairs, window)
         return F.embedding_bag(rows, features, firsts, mode="mean")
     table = sites.cached(tables.table, window, False)
     gathered = _gather(features, table, -torch.inf if reduction == "max" else 0)
@@ -84,7 +86,15 @@ def _suits_bags(features: Tensor) -> bool:
 
 
 def _gather(features: Tensor, table: Tensor, absent: float) -> Tensor:
-    return F.pad(features, (0, 0, 1, 0), value=absent).index_select(0, table.flatten())
+    # Unlike padding, this is one launch, and none in the backward pass.
+    row = _row(absent, int(features.size(1)), features.dtype, features.device)
+    return torch.cat([row, features]).index_select(0, table.flatten())
+
+
+@cache
+def _row(value: float, channels: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        return torch.full((1, channels), value, dtype=dtype, device=device)
 
 
 def norm_act(features: Tensor, norm: Normalisation) -> Tensor:

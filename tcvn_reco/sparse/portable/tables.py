@@ -32,7 +32,7 @@ def table(sites: Sites, window: Window, transposed: bool) -> Tensor:
         centres = centres.add(row, alpha=down - 1).add(column, alpha=across - 1)
     many = window.size[1] > _NARROW or sites.shape[0] * sites.shape[1] > _AREA
     by_line = many and sites.keys.is_cpu and window.dilation[1] == 1
-    return (_search_lines if by_line else _search_taps)(sites.keys, centres[:, None], window)
+    return (_search_lines if by_line else _search_taps)(sites.keys, centres.unsqueeze(1), window)
 
 
 def _steps(window: Window, columns: int, device: torch.device) -> Tensor:
@@ -55,35 +55,29 @@ def _search_lines(keys: Tensor, centres: Tensor, window: Window) -> Tensor:
     candidates = torch.searchsorted(keys, starts) + constant((*range(1, width + 1),), keys.device)
     columns = F.pad(keys, (1, width), value=NO_SITE).take(candidates) - starts
     lines = starts.new_zeros(starts.size(0), width + 1)
-    return lines.scatter_(1, columns.clamp(max=width), candidates)[:, :-1].reshape(-1, window.taps)
+    lines.scatter_(1, columns.clamp(max=width), candidates)
+    return lines.narrow(1, 0, width).reshape(-1, window.taps)
 
 
-def bags(sites: Sites, window: Window, by_tap: bool) -> tuple[Tensor, Tensor]:
-    """For `embedding_bag`: the rows that each output reads, and where its list starts.
+def pairs(sites: Sites, window: Window) -> tuple[Tensor, Tensor, Tensor]:
+    """Output after output: the rows that it reads, their taps, and where its list starts."""
+    neighbours = sites.cached(table, window, False).view(-1)
+    places = neighbours.nonzero().view(-1)
+    starts = torch.arange(0, neighbours.size(0), window.taps, device=places.device)
+    return neighbours.take(places) - 1, places % window.taps, torch.searchsorted(places, starts)
 
-    With `by_tap` those are among the products of every input with every tap.
-    """
-    neighbours = sites.cached(table, window, False)
-    exists, taps = neighbours != 0, window.taps
-    if by_tap:
-        rows = constant((*range(-taps, 0),), neighbours.device).add(neighbours, alpha=taps)
-    else:
-        rows = neighbours - 1
-    counts = exists.sum(1)
-    return rows.masked_select(exists), counts.cumsum(0) - counts
+
+def product_bags(sites: Sites, window: Window) -> tuple[Tensor, Tensor]:
+    """For `embedding_bag`: each output's rows among the products of every input with every tap."""
+    source, taps, firsts = sites.cached(pairs, window)
+    return taps.add(source, alpha=window.taps), firsts
 
 
 def weight_bags(sites: Sites, window: Window, channels: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The input of each pair; and, as `bags`, the rows of the weight that its channels meet."""
-    source, taps, firsts = sites.cached(_pairs, window)
-    rows = constant((*range(channels),), taps.device).add(taps[:, None], alpha=channels)
+    """The input of each pair; and, as bags, the rows of the weight that its channels meet."""
+    source, taps, firsts = sites.cached(pairs, window)
+    rows = constant((*range(channels),), taps.device).add(taps.unsqueeze(1), alpha=channels)
     return source, rows.view(-1), firsts * channels
-
-
-def _pairs(sites: Sites, window: Window) -> tuple[Tensor, Tensor, Tensor]:
-    rows, firsts = sites.cached(bags, window, True)
-    source = rows.div(window.taps, rounding_mode="trunc")
-    return source, rows.sub(source, alpha=window.taps), firsts
 
 
 def pairs_by_tap(
