@@ -113,8 +113,8 @@ class SplitReader(Reader):
         if ours or not formula or formula.expression.looks_up:
             return self.read_column(own_name, chunk.start, chunk.stop)
         values = super().column(chunk, own_name)
-        is_for_hits = self._kinds.get(own_name) == "hits" and values.counts is not None
-        if is_for_hits and not np.array_equal(values.counts, entries.hits.counts):
+        counts = values.counts if self._kinds.get(own_name) == "hits" else None
+        if counts is not None and not np.array_equal(counts, entries.hits.counts):
             raise InputError(f"{own_name} does not have a value for each element of hit_slice")
         return values
 

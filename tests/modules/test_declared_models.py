@@ -159,3 +159,23 @@ def test_a_bad_slice_does_not_hide_its_neighbours_from_the_check():
     reader = Description(branches={"hit_energy": "1000 * hit_energy"}).wrap(rows)
     with pytest.raises(io.ReadError, match="may be in MeV"):
         check_fit(reader, Declaration())
+
+
+def test_a_users_own_maps_that_do_not_fit_are_refused_though_one_slice_would_pass():
+    Path("Bright_module.py").write_text(
+        """
+from tcvn_reco import SliceBatch
+from tcvn_reco.framework import Producer
+
+class Bright(Producer):
+    def setup(self):
+        self.produces(maps=SliceBatch)
+
+    def produce(self, chunk):
+        chunk.put(maps=chunk.records.maps().take(chunk.rows))
+"""
+    )
+    name = model(pixel_spread=PixelSpread(0.3, 1.2, 4))
+    mapper = "--set 'physics.producers.pixelmap: { module_type: Bright }'"
+    assert "was trained on 1.2" in tcvn(f"run --model {name} in.root -o out.root {mapper}", 1)
+    assert not list(Path().glob("out.root*"))
