@@ -46,7 +46,8 @@ class BatchQueue(SchedulerPlugin):
         self._said: set[str] = set()
         self._ended_since_a_worker = 0
         self._next_check = time.monotonic() + SECONDS_BETWEEN_CHECKS
-        cluster.scheduler.add_plugin(self, name="tcvn-batch-queue")
+        self._scheduler: Any = cluster.scheduler
+        self._scheduler.add_plugin(self, name="tcvn-batch-queue")
 
     def add_worker(self, scheduler: Any, worker: str) -> None:
         """The scheduler calls this when a worker connects."""
@@ -87,7 +88,7 @@ class BatchQueue(SchedulerPlugin):
         self._say(f"{self._system} job {id_} ended" + (state.detail and f": {state.detail}"))
         self._ended_since_a_worker += 1
         hopeless = self._ended_since_a_worker > _ROUNDS_WITHOUT_A_WORKER * self._size
-        if hopeless and not self._cluster.scheduler.workers:
+        if hopeless and not self._scheduler.workers:
             raise Error(
                 f"{self._ended_since_a_worker} {self._system} jobs have ended, and none reached "
                 f"the scheduler at {self._cluster.scheduler_address}; check --listen, and read "

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from tcvn_reco import io
 from tcvn_reco.atomic import remove_leftovers
@@ -48,9 +49,10 @@ class Production:
         if obstacle := obstacle_to_production(job):
             raise BadOptions(obstacle)
         self._job = job
-        planned = [(input_, self._outputs_of(input_)) for input_ in job.inputs]
+        inputs: list[Any] = job.inputs  # a URL has all that file names use of a path
+        planned = [(input_, self._outputs_of(input_)) for input_ in inputs]
         refuse_clashes(
-            [*job.inputs, *job.also_read],
+            [*inputs, *job.also_read],
             (
                 (path, name.label, input_)
                 for input_, paths in planned
@@ -58,7 +60,7 @@ class Production:
             ),
         )
         self.outputs = dict(planned)
-        self._inputs = job.inputs[index::shards]
+        self._inputs = inputs[index::shards]
         self.todo = [input_ for input_ in self._inputs if not (resume and self._is_done(input_))]
         self.failures: dict[Path | Url, str] = {}
         self.report = job.new_report()
@@ -126,7 +128,7 @@ class Production:
                 f"{result.input.absolute()}: "
             )
 
-    def _outputs_of(self, input_: Path | Url) -> list[Path]:
+    def _outputs_of(self, input_: Path) -> list[Path]:
         names, subruns = self._job.file_names, set[SubRun]()
         if any(name.needs_runs for name in names):
             # A bad file must not stop the others. Its own task will say what is wrong with it.
