@@ -65,7 +65,7 @@ def emulation():
     from filelock import FileLock
 
     folders = [SHIM, *(ROOT / "csrc" / name for name in ("cuda", "sparse", "tcvn"))]
-    files = [path for folder in folders for path in sorted(folder.iterdir())]
+    files = [path for folder in folders for path in sorted(folder.rglob("*.*"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
     library = ROOT / "build/emulated" / f"{digest}{sysconfig.get_config_var('EXT_SUFFIX')}"
     library.parent.mkdir(parents=True, exist_ok=True)
