@@ -16,8 +16,11 @@ from tcvn_reco.errors import InputError
 
 InputT = TypeVar("InputT", bound=Sized)
 
-# Words end at punctuation, digits and changes of case. The capitals of POT are one word.
-_WORDS = re.compile(r"POTs?(?![a-z])|POT|[A-Z]?[a-z]+|(?:(?!POT)[A-Z](?![a-z]))+|[A-Z]")
+# Words end at punctuation, digits and changes of case. POT is one in POTsum and at the end of
+# capitals (BNBPOT), but not in SPOT, DEPOT or HYPOTHESIS.
+_CAPITAL = "[A-Z](?![a-z])"
+_CAPITAL_POT = f"(?<!S)(?<!DE)POT(?:[sS](?![a-z]))?(?!{_CAPITAL})"
+_WORDS = re.compile(f"{_CAPITAL_POT}|[A-Z]?[a-z]+|(?:(?!{_CAPITAL_POT}){_CAPITAL})+|[A-Z]")
 # Lower-case names run words together, as LArSoft's totgoodpot and NOvA's spillpot do.
 _AFFIX = "(?:total|tot|sum|good|spill|subrun|run|file|beam|data|mc|true|tree|hist|count|summary)*"
 _POT = re.compile(f"[hn]?{_AFFIX}pots?{_AFFIX}")
@@ -25,7 +28,8 @@ _OTHER = re.compile(f"[hn]?{_AFFIX}(?:livetime|exposure)s?{_AFFIX}")
 _SPILLS = re.compile(f"{_AFFIX}spills?{_AFFIX}")
 _RATES_AND_SETTINGS = re.compile(
     "(?:per|rate|unit|scale|scaling|factor|norm|normali[sz]ation|weight|ratio|frac|fraction|mean"
-    "|avg|average|min|max|cut|threshold|nominal|err|error|uncertainty|version|id|is|has|use)s?"
+    "|avg|average|min|max|cut|threshold|nominal|err|error|uncertainty|version|id|is|has|use|flag"
+    "|eff|efficiency|offset|calib|calibration|correction|sigma|rms|limit|goal|start|stop)s?"
 )
 _USUAL_TOTALS = ("TotalPOT", "spillpot")
 
@@ -56,6 +60,10 @@ class ExposureRule:
         words = _words(_last_part(name))
         per_spill = words == ["nu", "tree"] or any(map(_SPILLS.fullmatch, words))
         return per_spill or any(map(self.counts, (name, *(f"{name}/{c}" for c in columns))))
+
+    def lists_periods(self, name: str) -> bool:
+        """Whether a table's name says that its rows are spills or subruns, and so no slices."""
+        return self.is_table(name) or "subrun" in "".join(_words(_last_part(name)))
 
 
 @runtime_checkable

@@ -63,6 +63,10 @@ def exposure_of(path):
         "exposure_kt_yr",
         "protonsOnTarget",
         "pot2019",
+        "TOTAL_POT",
+        "POTSUM",
+        "BNBPOT",
+        "NuMIPOTs",
     ],
 )
 def test_names_of_exposure(name):
@@ -73,6 +77,13 @@ def test_names_of_exposure(name):
     "name",
     [
         "mass_hypothesis",
+        "MASS_HYPOTHESIS",
+        "POTENTIAL",
+        "BEAM_SPOT",
+        "DEPOT",
+        "POT_PER_SPILL",
+        "livetime_efficiency",
+        "pot_offset",
         "spot",
         "beamSpot",
         "hotspots",
@@ -249,3 +260,47 @@ def test_the_records_that_hadd_keeps_are_joined():
     assert joined["rejected"] == 24
     assert "tcvn did not write" in tcvn("run -o two.root", 20, numbers_job())
     assert "both hold the exposure of" in tcvn("run three.root", job=AGAIN)
+
+
+def with_extras(name, layout, start, stop, **datasets):
+    path = files.FORMATS[layout](Path(name), files.sample(start, stop))
+    with h5py.File(path, "r+") as file:
+        file.update(datasets)
+    return path
+
+
+def records(*pots):
+    return np.array([(7, pot) for pot in pots], [("run", "i4"), ("pot", "f8")])
+
+
+@pytest.mark.parametrize("layout", ["trimmed.h5", "prod5.h5"])
+@pytest.mark.parametrize("rows", [1, 2, 4])  # 4 is also the number of slices
+@pytest.mark.parametrize("as_records", [True, False])
+def test_a_table_of_subruns_is_exposure(folder, layout, rows, as_records):
+    pots = np.full(rows, 3.0)
+    table = {"subruns": records(*pots)} if as_records else {"subruns/pot": pots}
+    inputs = [with_extras(f"{at}.h5", layout, at, at + 4, **table) for at in (0, 4)]
+    files.copy("skim.h5", inputs, keep=lambda entries: entries == 1)
+    assert exposure_of("skim.h5")["subruns/pot"] == 6 * rows
+    files.copy("scores.h5", inputs, scores_only=True)
+    files.copy("part.h5", inputs[:1], stop=2)
+    with h5py.File("scores.h5") as scores, h5py.File("part.h5") as part:
+        assert scores["subruns/pot"][()].tolist() == [6 * rows]
+        assert "subruns" not in part
+
+
+def test_single_records_with_exposure_are_not_merged(folder):
+    inputs = [with_extras(f"{i}.h5", "trimmed.h5", i, i + 4, meta=records(3)[0]) for i in (0, 4)]
+    assert exposure_of(inputs[0]) == {"meta/pot": 3}
+    with pytest.raises(io.WriteError, match="cannot carry over meta"):
+        files.copy("merged.h5", inputs)
+
+
+@pytest.mark.parametrize("layout", ["trimmed.h5", "prod5.h5"])
+def test_pot_among_the_slices_own_columns_follows_them(folder, layout):
+    mine = {"mine/energy": np.arange(4), "mine/pot": np.full(4, 3.0), "rows": records(1, 2, 3, 4)}
+    files.copy("skim.h5", [with_extras("in.h5", layout, 0, 4, **mine)], keep=lambda at: at > 1)
+    assert exposure_of("skim.h5").keys() <= {"spill/spillpot"}
+    with h5py.File("skim.h5") as skim:
+        assert skim["mine/energy"][()].tolist() == [2, 3]
+        assert skim["rows"]["pot"].tolist() == [3, 4]

@@ -14,7 +14,7 @@ from tcvn_reco.errors import InputError
 from tcvn_reco.io import stored_maps
 from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import KEY_COLUMNS, Column
-from tcvn_reco.io.hdf5.objects import Role, group_of
+from tcvn_reco.io.hdf5.objects import Role
 from tcvn_reco.io.hdf5.reader import Added, Hdf5Reader
 from tcvn_reco.io.hdf5.rows import Ranges
 from tcvn_reco.maps import SparseMaps
@@ -52,17 +52,11 @@ class AlignedReader(Hdf5Reader):
         return self._used(chunk.start, chunk.stop).sum(axis=1)
 
     def role(self, name: str, dataset: Any) -> Role:
-        if self._is_aligned_by_chance(name):
-            return self._side_role(name, dataset)
-        if not self._is_aligned(dataset):
-            role = self._side_role(name, dataset)
-            return Role.SLICES if role is Role.FIXED and self._lists_prongs(dataset) else role
-        rule, folder = self.exposure_rule, group_of(name)
-        # There may be as many spills as slices, or one slice beside a total of shape (1,).
-        per_spill = rule.is_table(folder) and self._has_counted_column(folder, len(dataset))
-        if per_spill or (dataset.size == 1 and rule.counts(name)):
-            return self._side_role(name, dataset)
-        return Role.SLICES
+        if self._is_aligned(dataset):
+            return self._aligned_role(name, dataset)
+        role = self._side_role(name, dataset)
+        may_list_prongs = role is Role.FIXED and not self._is_aligned_by_chance(name)
+        return Role.SLICES if may_list_prongs and self._lists_prongs(dataset) else role
 
     def kept_rows(self, name: str, kept: NDArray[np.bool_]) -> Ranges:
         is_aligned = self._is_aligned(self.file[name])

@@ -35,6 +35,13 @@ def counted_attributes(item: Any, path: str, rule: ExposureRule) -> dict[str, An
     return {name: item.attrs[name] for name in single if is_numeric(item.attrs.get_id(name))}
 
 
+def counted_fields(dataset: Any, path: str, rule: ExposureRule) -> list[str]:
+    """The fields that are exposure, if the dataset at `path` holds records, as PyTables' do."""
+    fields = (dataset.dtype.names or ()) if dataset.shape is not None else ()
+    numbers = (field for field in fields if dataset.dtype[field].base.kind in "iuf")
+    return [field for field in numbers if rule.counts(f"{path}/{field}")]
+
+
 def totals(reader: Hdf5Reader) -> Iterator[tuple[str, Total]]:
     """Each total of a file, with its path."""
     file, rule = reader.file, reader.exposure_rule
@@ -45,14 +52,23 @@ def totals(reader: Hdf5Reader) -> Iterator[tuple[str, Total]]:
         for name, value in counted_attributes(item, path, rule).items():
             owner = path if isinstance(item, h5py.Group) else "/"
             yield f"{path}/{name}".lstrip("/"), Total(_sum(value), owner=owner)
-        is_counted = isinstance(item, h5py.Dataset) and rule.counts(path) and is_numeric(item)
-        if is_counted and reader.role(path, item) in (Role.TOTAL, Role.EXPOSURE):
-            reader.require_readable(path, item)
-            step = block_rows(item)
-            blocks = (
-                [np.s_[at : at + step] for at in range(0, len(item), step)] if item.ndim else [()]
-            )
-            yield path, Total(sum((_sum(read(item, block)) for block in blocks), 0.0), item.ndim)
+        if isinstance(item, h5py.Dataset):
+            yield from _totals_in(reader, path, item)
+
+
+def _totals_in(reader: Hdf5Reader, path: str, dataset: Any) -> Iterator[tuple[str, Total]]:
+    rule = reader.exposure_rule
+    counted = {f"{path}/{field}": (field,) for field in counted_fields(dataset, path, rule)}
+    columns = {path: ()} if rule.counts(path) and is_numeric(dataset) else counted
+    if not columns or reader.role(path, dataset) not in (Role.TOTAL, Role.EXPOSURE):
+        return
+    reader.require_readable(path, dataset)
+    step = block_rows(dataset)
+    starts = range(0, len(dataset), step) if dataset.ndim else None
+    blocks = [...] if starts is None else [np.s_[at : at + step] for at in starts]
+    for name, field in columns.items():
+        sums = (_sum(read(dataset, (block, *field))) for block in blocks)
+        yield name, Total(sum(sums, 0.0), dataset.ndim)
 
 
 def write_totals(output: Any, sums: Mapping[str, float], like: Mapping[str, Total]) -> None:

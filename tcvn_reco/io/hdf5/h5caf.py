@@ -116,12 +116,11 @@ class H5cafReader(Hdf5Reader):
             return Role.SLICES
         if table.startswith("rec."):
             return Role.TABLE if dataset.shape else Role.FIXED
-        role = self._side_role(name, dataset)
         is_table = dataset.shape and table and "evt" in self._contents.columns(table)
-        if role is not Role.FIXED or is_table:
-            return Role.TABLE if role is Role.FIXED else role
-        is_aligned = dataset.shape and len(dataset) == len(self) > 1
-        return Role.SLICES if is_aligned and not self._is_aligned_by_chance(name) else role
+        if not is_table and dataset.shape and len(dataset) == len(self) > 1:
+            return self._aligned_role(name, dataset)
+        role = self._side_role(name, dataset)
+        return Role.TABLE if is_table and role is Role.FIXED else role
 
     def holds_only_slices(self, name: str) -> bool:
         return name.startswith("rec.")

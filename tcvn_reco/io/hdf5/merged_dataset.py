@@ -54,6 +54,8 @@ class MergedDataset:
         """Take in the next input's dataset, or refuse it."""
         if holds_references(dataset.dtype):
             raise cannot_carry(reader.path, self.name, "its object references would point nowhere")
+        if role is Role.EXPOSURE and not dataset.shape and self.roles:
+            raise cannot_carry(reader.path, self.name, "one record cannot hold a sum of exposure")
         merging = len(self._kept) > 1
         if merging or (self._gaps and role is Role.SLICES) or storage.is_stored_elsewhere(dataset):
             reader.require_readable(self.name, dataset)

@@ -19,7 +19,7 @@ from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import Column
 from tcvn_reco.io.errors import reading
 from tcvn_reco.io.hdf5 import storage
-from tcvn_reco.io.hdf5.exposure import Total, totals
+from tcvn_reco.io.hdf5.exposure import Total, counted_fields, totals
 from tcvn_reco.io.hdf5.objects import (
     Role,
     empty_columns,
@@ -173,10 +173,25 @@ class Hdf5Reader(Reader):
         """Whether the job that wrote the file knew a dataset's rows not to be those of slices."""
         return name in (self.provenance or {}).get("unaligned", ())
 
+    def _aligned_role(self, name: str, dataset: Any) -> Role:
+        """The role of a dataset with as many rows as there are slices."""
+        rule, folder = self.exposure_rule, group_of(name)
+        fields = counted_fields(dataset, name, rule)
+        # There may be as many spills as slices, or one slice beside a total of shape (1,).
+        per_period = (fields and rule.lists_periods(name)) or (
+            rule.lists_periods(folder) and self._has_counted_column(folder, len(dataset))
+        )
+        is_total = dataset.size == 1 and (fields or rule.counts(name))
+        if per_period or is_total or self._is_aligned_by_chance(name):
+            return self._side_role(name, dataset)
+        return Role.SLICES
+
     def _side_role(self, name: str, dataset: Any) -> Role:
         """The role of a dataset whose rows are not those of slices."""
         rule, folder = self.exposure_rule, group_of(name)
         if dataset.shape and folder and self._is_exposure_table(folder, len(dataset)):
+            return Role.EXPOSURE
+        if counted_fields(dataset, name, rule):
             return Role.EXPOSURE
         if rule.counts(name) and is_numeric(dataset):
             return Role.TOTAL if dataset.size == 1 else Role.EXPOSURE
