@@ -23,8 +23,15 @@ _locks: dict[Path, BinaryIO] = {}
 """Our temporary files. The lock on each tells other processes that its writer is alive."""
 
 
+class Irreplaceable(OSError):
+    """An output's name is taken by something that must stay."""
+
+    def __str__(self) -> str:
+        return f"{self.filename}: cannot write: {self.strerror}"
+
+
 def require_replaceable(path: str | os.PathLike[str]) -> None:
-    """Raise `OSError` if writing to `path` would destroy something of the user's.
+    """Raise `Irreplaceable` if writing to `path` would destroy something of the user's.
 
     That is anything but a regular file, a write-protected file, and a ROOT or HDF5 file that this
     program did not write.
@@ -33,15 +40,15 @@ def require_replaceable(path: str | os.PathLike[str]) -> None:
     if not target.exists():
         return
     if not target.is_file():
-        raise OSError(errno.EINVAL, "it exists and is not a regular file", os.fspath(path))
+        raise Irreplaceable(errno.EINVAL, "it exists and is not a regular file", os.fspath(path))
     # The mode is asked too, since the superuser may write to anything.
     if not (target.stat().st_mode & stat.S_IWUSR and os.access(target, os.W_OK)):
-        raise OSError(errno.EACCES, "it is write-protected", os.fspath(path))
+        raise Irreplaceable(errno.EACCES, "it is write-protected", os.fspath(path))
     container = container_of(target)
     if container and not provenance.is_ours(target, container):
         kind = "a ROOT" if container == "root" else "an HDF5"
         cause = f"it is {kind} file that tcvn did not write; delete it, or choose another name"
-        raise OSError(errno.EEXIST, cause, os.fspath(path))
+        raise Irreplaceable(errno.EEXIST, cause, os.fspath(path))
 
 
 def temporary_beside(path: str | os.PathLike[str]) -> Path:

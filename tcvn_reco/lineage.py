@@ -8,7 +8,7 @@ from typing import Any
 
 from tcvn_reco.errors import Error
 from tcvn_reco.exposure import Exposed
-from tcvn_reco.stamps import Stamp
+from tcvn_reco.stamps import Stamp, parts_of
 
 
 def refuse_repeats(inputs: Sequence[Any], error: type[Error]) -> None:
@@ -70,7 +70,7 @@ def _has_exposure(input_: Any) -> bool:
 
 
 def _parts(input_: Any) -> set[str | None]:
-    return {Stamp.of(path).digest for path in getattr(input_, "parts", ())}
+    return {Stamp.of(path).digest for path in parts_of(input_)}
 
 
 def _relation(first: Stamp, second: Stamp) -> str | None:

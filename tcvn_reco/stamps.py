@@ -67,6 +67,11 @@ class Stamp:
         return _digest(self)
 
 
+def parts_of(input_: Any) -> set[Path]:
+    """The other files that an input's values come from, as far as it has been read."""
+    return getattr(input_, "parts", set())
+
+
 @lru_cache(maxsize=1 << 16)
 def _digest(stamp: Stamp) -> str | None:
     if stamp.location is None or not stamp.location.is_file():

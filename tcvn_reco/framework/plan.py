@@ -12,7 +12,7 @@ from tcvn_reco.framework.errors import FileOpenError
 from tcvn_reco.framework.file_names import FileName, SubRun, refuse_clashes
 from tcvn_reco.framework.inputs import Input, Records, history_of
 from tcvn_reco.lineage import counted_twice
-from tcvn_reco.stamps import Stamp
+from tcvn_reco.stamps import Stamp, parts_of
 
 _KEYS_AT_ONCE = 100_000
 
@@ -97,8 +97,9 @@ def choose_targets(
             subruns = [s for part in group for s in part.subruns()] if name.needs_runs else []
             path = directory / name.fill(group[0].input.path, subruns)
             targets.append(Target(name.label, path, group, name.per_input))
+    linked = (path for part in parts for path in parts_of(part.input))
     refuse_clashes(
-        [*(part.input.path for part in parts), *also_read],
+        [*(part.input.path for part in parts), *linked, *also_read],
         ((t.path, t.label, t.parts[0].input.path if t.per_input else None) for t in targets),
     )
     for target in targets:

@@ -21,6 +21,7 @@ from tcvn_reco.io.columns import KEY_COLUMNS, Column, KeepRules
 from tcvn_reco.io.errors import WriteError, reading, writing
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.selection import Status
+from tcvn_reco.stamps import parts_of
 from tcvn_reco.values import Values
 from tcvn_reco.written import Written
 
@@ -187,6 +188,8 @@ class Writer(ABC):
         for reader in self.inputs:
             if reader.path.exists() and path.samefile(reader.path):
                 raise WriteError(f"{path}: it is the input {reader.path}; choose another name")
+            if any(part.exists() and path.samefile(part) for part in parts_of(reader)):
+                raise WriteError(f"{path}: an input has data in it; choose another name")
 
     def _refuse_mixed_descriptions(self) -> None:
         """A copy remembers one description, so all inputs must be read by the same."""

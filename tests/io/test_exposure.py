@@ -276,7 +276,7 @@ def records(*pots):
 @pytest.mark.parametrize("layout", ["trimmed.h5", "prod5.h5"])
 @pytest.mark.parametrize("rows", [1, 2, 4])  # 4 is also the number of slices
 @pytest.mark.parametrize("as_records", [True, False])
-def test_a_table_of_subruns_is_exposure(folder, layout, rows, as_records):
+def test_a_table_of_subruns_is_exposure(layout, rows, as_records):
     pots = np.full(rows, 3.0)
     table = {"subruns": records(*pots)} if as_records else {"subruns/pot": pots}
     inputs = [with_extras(f"{at}.h5", layout, at, at + 4, **table) for at in (0, 4)]
@@ -289,7 +289,7 @@ def test_a_table_of_subruns_is_exposure(folder, layout, rows, as_records):
         assert "subruns" not in part
 
 
-def test_single_records_with_exposure_are_not_merged(folder):
+def test_single_records_with_exposure_are_not_merged():
     inputs = [with_extras(f"{i}.h5", "trimmed.h5", i, i + 4, meta=records(3)[0]) for i in (0, 4)]
     assert exposure_of(inputs[0]) == {"meta/pot": 3}
     with pytest.raises(io.WriteError, match="cannot carry over meta"):
@@ -297,10 +297,24 @@ def test_single_records_with_exposure_are_not_merged(folder):
 
 
 @pytest.mark.parametrize("layout", ["trimmed.h5", "prod5.h5"])
-def test_pot_among_the_slices_own_columns_follows_them(folder, layout):
+def test_pot_among_the_slices_own_columns_follows_them(layout):
     mine = {"mine/energy": np.arange(4), "mine/pot": np.full(4, 3.0), "rows": records(1, 2, 3, 4)}
     files.copy("skim.h5", [with_extras("in.h5", layout, 0, 4, **mine)], keep=lambda at: at > 1)
     assert exposure_of("skim.h5").keys() <= {"spill/spillpot"}
     with h5py.File("skim.h5") as skim:
         assert skim["mine/energy"][()].tolist() == [2, 3]
         assert skim["rows"]["pot"].tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("is_soft", [True, False])
+@pytest.mark.parametrize(("first", "counted"), [("beam/n", "pot"), ("beam/pot", "beam/pot")])
+def test_exposure_under_a_second_name_is_summed_once(is_soft, first, counted):
+    inputs = [with_extras(f"{at}.h5", "trimmed.h5", at, at + 4, **{first: 3.0}) for at in (0, 4)]
+    for path in inputs:
+        with h5py.File(path, "r+") as file:
+            file["pot"] = h5py.SoftLink(f"/{first}") if is_soft else file[first]
+    assert exposure_of(inputs[0]) == {counted: 3}
+    files.copy("merged.h5", inputs)
+    assert exposure_of("merged.h5") == {counted: 6}
+    with h5py.File("merged.h5") as merged:
+        assert merged["pot"][()] == 6

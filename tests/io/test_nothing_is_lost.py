@@ -6,6 +6,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import h5py
 import pytest
 from click.testing import CliRunner
 from support import files
@@ -233,3 +234,17 @@ def test_our_own_output_is_replaced_though_it_is_open_or_cut_short(source, earli
         files.copy(earlier, [source])
     earlier.write_bytes(earlier.read_bytes()[:-10])
     assert files.copy(earlier, [source]).entries == 24
+
+
+@pytest.mark.parametrize("options", ["-o out.h5 -T part.h5", "-c tcvn_scores_only.fcl -o part.h5"])
+def test_a_file_that_an_input_links_to_is_not_replaced(tmp_path, monkeypatch, options):
+    monkeypatch.chdir(tmp_path)
+    part = files.copy("part.h5", [files.write(tmp_path, "trimmed.h5", 0, 4)]).path
+    before = part.read_bytes()
+    files.write_datasets("in.h5", {"cvnmap": h5py.ExternalLink("part.h5", "cvnmap")})
+    result = CliRunner().invoke(main, ["run", "--model", "demo", "in.h5", *options.split()])
+    assert result.exit_code
+    assert "part.h5" in result.output
+    with pytest.raises(WriteError, match="an input has data in it"):
+        files.copy(part, ["in.h5"], scores_only=True)
+    assert part.read_bytes() == before

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from tcvn_reco.exposure import ExposureRule
-from tcvn_reco.io.hdf5.objects import Role, is_numeric, walk
+from tcvn_reco.io.hdf5.objects import EXPOSURE_ROLES, is_numeric, target_of, walk
 from tcvn_reco.io.hdf5.rows import block_rows
 from tcvn_reco.io.hdf5.storage import create, read
 
@@ -47,6 +47,11 @@ def totals(reader: Hdf5Reader) -> Iterator[tuple[str, Total]]:
     file, rule = reader.file, reader.exposure_rule
     skipped = {name for name in file if reader.holds_only_slices(name)}
     for path, item in [("/", file), *walk(file, but=skipped)]:
+        # A second name counts only if the first does not.
+        is_link = isinstance(item, str | h5py.SoftLink)
+        only_here = is_link and rule.counts(path) and not rule.counts(target_of(path, item))
+        if only_here and isinstance(dataset := file.get(path), h5py.Dataset):
+            yield from _totals_in(reader, path, dataset)
         if not isinstance(item, h5py.Group | h5py.Dataset):
             continue
         for name, value in counted_attributes(item, path, rule).items():
@@ -60,7 +65,7 @@ def _totals_in(reader: Hdf5Reader, path: str, dataset: Any) -> Iterator[tuple[st
     rule = reader.exposure_rule
     counted = {f"{path}/{field}": (field,) for field in counted_fields(dataset, path, rule)}
     columns = {path: ()} if rule.counts(path) and is_numeric(dataset) else counted
-    if not columns or reader.role(path, dataset) not in (Role.TOTAL, Role.EXPOSURE):
+    if not columns or reader.role(path, dataset) not in EXPOSURE_ROLES:
         return
     reader.require_readable(path, dataset)
     step = block_rows(dataset)

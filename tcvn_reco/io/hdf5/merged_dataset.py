@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tcvn_reco.io.errors import cannot_carry, reading
 from tcvn_reco.io.hdf5 import storage
 from tcvn_reco.io.hdf5.attributes import add_up, same
-from tcvn_reco.io.hdf5.objects import Role, holds_references
+from tcvn_reco.io.hdf5.objects import EXPOSURE_ROLES, Role, holds_references
 from tcvn_reco.io.hdf5.reader import Hdf5Reader
 from tcvn_reco.io.hdf5.rows import Ranges, block_rows
 
@@ -188,4 +188,4 @@ def _common_type(first: np.dtype, second: np.dtype, role: Role) -> np.dtype | No
         return None
     common = np.result_type(first, second)
     rounds = common.kind == "f" and any(t.kind != "f" and t.itemsize > 4 for t in (first, second))
-    return None if rounds and role not in (Role.TOTAL, Role.EXPOSURE) else common
+    return None if rounds and role not in EXPOSURE_ROLES else common

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from typing import Any
@@ -21,6 +22,9 @@ class Role(Enum):
     EXPOSURE = auto()  # rows of exposure, such as one for each spill: kept whole, and appended
     TABLE = auto()  # other rows: kept whole, and appended
     FIXED = auto()  # kept whole, and must be the same in all inputs
+
+
+EXPOSURE_ROLES = Role.TOTAL, Role.EXPOSURE
 
 
 def find(file: Any, name: str) -> Any:
@@ -84,6 +88,12 @@ def walk(file: Any, but: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
                 yield from below(item, f"{name}/", leaves)
 
     return below(file, "", False)
+
+
+def target_of(name: str, link: Any) -> str:
+    """The path behind a soft link or a second name, as `walk` gives them."""
+    target = link if isinstance(link, str) else posixpath.join("/", group_of(name), link.path)
+    return posixpath.normpath(target).lstrip("/")
 
 
 def _follow(group: Any, key: str) -> Any:

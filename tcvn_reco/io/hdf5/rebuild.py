@@ -3,7 +3,6 @@ some of their data lies in other files."""
 
 from __future__ import annotations
 
-import posixpath
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,7 +15,7 @@ from tcvn_reco.io.columns import KeepRules
 from tcvn_reco.io.errors import cannot_carry, reading
 from tcvn_reco.io.hdf5.attributes import Attributes
 from tcvn_reco.io.hdf5.merged_dataset import MergedDataset
-from tcvn_reco.io.hdf5.objects import Role, group_of, walk
+from tcvn_reco.io.hdf5.objects import EXPOSURE_ROLES, Role, group_of, target_of, walk
 from tcvn_reco.io.hdf5.reader import Hdf5Reader
 
 
@@ -119,13 +118,14 @@ class Rebuild:
             self._attributes.add(reader, name, item)
 
     def _needs_its_own_rows(self, reader: Hdf5Reader, name: str, link: Any) -> bool:
-        """Whether a second name is of the slices' rows, and the first name does not tell that."""
-        dataset = reader.file.get(name)
-        if not isinstance(dataset, h5py.Dataset) or reader.role(name, dataset) is not Role.SLICES:
+        """Whether a second name is of slices or exposure, and the first name does not tell that."""
+        dataset, target = reader.file.get(name), target_of(name, link)
+        if not isinstance(dataset, h5py.Dataset):
             return False
-        target = link if isinstance(link, str) else posixpath.join("/", group_of(name), link.path)
-        target = posixpath.normpath(target).lstrip("/")
-        follows = reader.role(target, dataset) is Role.SLICES and self._rules.copies(reader, target)
+        role = reader.role(name, dataset)
+        if role is not Role.SLICES:
+            return role in EXPOSURE_ROLES and reader.role(target, dataset) not in EXPOSURE_ROLES
+        follows = reader.role(target, dataset) is role and self._rules.copies(reader, target)
         return not follows or reader.holds_positions(name)
 
     def _add_dataset(self, reader: Hdf5Reader, name: str, dataset: Any) -> bool:
@@ -150,7 +150,7 @@ class Rebuild:
         gone = {
             name
             for name, dataset in self._datasets.items()
-            if dataset.role in (Role.TOTAL, Role.EXPOSURE)
+            if dataset.role in EXPOSURE_ROLES
             and not (with_exposure and filled <= dataset.roles.keys())
         }
         self._dropped |= gone

@@ -81,9 +81,7 @@ class Hdf5Writer(Writer):
         """Plan a copy object by object, which refuses whatever it would lose."""
         everything = {reader: np.ones(len(reader), bool) for reader in self.inputs}
         self._whole = Rebuild(everything, self.rules, with_exposure=True, gaps=self._gaps)
-        for part in set().union(*(reader.parts for reader in self.inputs)):
-            if self.path.exists() and self.path.samefile(part):
-                raise WriteError(f"{self.path}: an input has data in it; choose another name")
+        self._refuse_input_as_output(self.path)  # the plan has found the inputs' other files
         return self._whole
 
     def _no_rows(self, reader: Hdf5Reader) -> dict[str, NDArray]:
