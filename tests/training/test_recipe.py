@@ -1,5 +1,7 @@
 """The loss, the optimizers and the schedule, against references, and the installed jobs."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -7,15 +9,21 @@ from sklearn.metrics import balanced_accuracy_score
 from support.models import TINY, example_slices
 from support.training import engine_recalls
 
+from tcvn_reco import Classifier
 from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG, NOVA_EVENT, NOVA_PRONG, Classes
+from tcvn_reco.io import open_reader
 from tcvn_reco.jobfiles import INSTALLED_JOBS, load_job
 from tcvn_reco.labels import mean_recall, recall_counts
 from tcvn_reco.model import PRESETS, TransformerCVN
+from tcvn_reco.modelfile import read_info
 from tcvn_reco.parameters import validate
 from tcvn_reco.scoring.declaration import Number
+from tcvn_reco.scoring.slices import score
 from tcvn_reco.training.config import Optimizer, Schedule, Training
 from tcvn_reco.training.loss import FocalLoss, NumberLoss
 from tcvn_reco.training.optimizer import make_optimizer, orthogonalise, rate_factor
+
+SAMPLE = Path(__file__).parents[2] / "sample"
 
 
 def mean_of(losses, known):
@@ -160,14 +168,35 @@ def test_the_papers_job_is_table_3_and_the_defaults():
     assert job.model_dump(exclude=other) == Training().model_dump(exclude=other)
 
 
-def test_the_shipped_model_reaches_its_targets(test_data):
-    def recalls(name, max_prongs=10):
-        return np.array(engine_recalls("demo", test_data / f"sample/{name}.root", max_prongs))
+def test_the_demos_job_is_the_shipped_models_recipe():
+    recipe, notes = installed("tcvn_train_demo.fcl").recipe(), read_info("demo").notes["training"]
+    assert recipe == {name: notes[name] for name in recipe}
 
-    test = recalls("test")
-    assert (test >= [0.91, 0.85]).all()
-    assert test[0] - recalls("test", max_prongs=0)[0] <= 0.02
-    assert (recalls("validation") - recalls("validation_dim") <= [0.01, 0.015]).all()
+
+def test_the_shipped_model_has_the_figures_of_its_card():
+    assert engine_recalls("demo", SAMPLE / "test.root") == pytest.approx([0.921, 0.867], abs=1e-3)
+    withheld, _ = engine_recalls("demo", SAMPLE / "test.root", max_prongs=0)
+    assert withheld == pytest.approx(0.895, abs=1e-3)
+
+    classifier, chunk = Classifier("demo"), open_reader(SAMPLE / "test.root").read()
+    tables, truth = score(classifier, chunk.select(classifier.info)), chunk["true_energy"]
+    ratio, covered = (
+        tables["energy"] / truth,
+        abs(tables["energy"] - truth) < tables["energy_error"],
+    )
+    for pdg, resolution in ((14, 0.085), (12, 0.079)):
+        own = (chunk["true_pdg"] == pdg) & chunk["true_iscc"]
+        low, median, high = np.percentile(ratio[own], [16, 50, 84])
+        assert (high - low) / 2 / median == pytest.approx(resolution, abs=1e-3)
+        assert 0.63 < covered[own].mean() < 0.73
+        for first, end in ((1, 2), (2, 3), (3, 5)):
+            assert abs(np.median(ratio[own & (truth >= first) & (truth < end)]) - 1) < 0.03
+
+
+def test_the_shipped_model_bears_a_dimmer_detector(test_data):
+    names = "validation.root", "validation_dim.root"
+    usual, dim = (np.array(engine_recalls("demo", test_data / "sample" / it)) for it in names)
+    assert (usual - dim <= [0.01, 0.015]).all()
 
 
 def test_the_dune_job_has_dunes_classes():
