@@ -221,7 +221,7 @@ def test_the_report_is_whole_offline_and_keeps_names_as_text(further):
         ("in.root --scores X:nue=prong_energy", "no class or number of prongs"),
         ("--sample a:in.root --model demo", "two or more samples"),
         ("--sample a:in.root --sample b:in.root --weight c:1 --model demo", 'no sample "c"'),
-        ("tau.root --model demo", "no scored slice has one of its classes"),
+        ("tau.root --scores X:nue=1", "no scored slice has one of its classes"),
     ],
 )
 def test_bad_input_names_its_cause_and_leaves_nothing(line, cause):
