@@ -200,9 +200,8 @@ class Design:
         if dropped := [
             it for it in before if it not in {spec.name for spec in self.config.outputs}
         ]:
-            why = (
-                "the job's outputs lack them" if self._job.outputs else "there is no truth for them"
-            )
+            inherits = self._job.outputs is None and self._version > 1
+            why = "there is no truth for them" if inherits else "the job's outputs lack them"
             self.remarks.append(f"outputs that are dropped, since {why}: {', '.join(dropped)}")
         if fresh:
             self.remarks.append(f"layers that start afresh: {', '.join(layers_of(fresh))}")

@@ -23,7 +23,7 @@ from tcvn_reco.training.checkpoint import FORMAT_VERSION
 from tcvn_reco.training.config import Data, Output, Training
 from tcvn_reco.training.design import Design
 from tcvn_reco.training.examples import Labelling
-from tcvn_reco.training.overlap import refuse_shared_slices
+from tcvn_reco.training.overlap import describe_overlap
 from tcvn_reco.training.store import Store, prepare
 from tcvn_reco.training.stream import Shuffle
 from tcvn_reco.training.survey import Survey, unit_of
@@ -61,6 +61,10 @@ class Inputs:
                 check_fit(reader, design.expected_input)
                 labelling.check(reader)
         train, validation, test = _prepare_splits(files, labelling, data, Path(data.cache or cache))
+        if overlap := describe_overlap({"training": train, "validation": validation, "test": test}):
+            if version > 1:
+                raise Configuration(overlap)
+            design.remarks.append(overlap)  # version 1 accepted it, and its work must resume
 
         shuffle = Shuffle(train, job.seed, data.shuffleBuffer, data.cosmicFraction, job.schedule)
         if not len(shuffle):
@@ -133,7 +137,6 @@ def _prepare_splits(
             raise ReadError(
                 f"no {name} slice has both a map and one of the model's classes{counts}"
             )
-    refuse_shared_slices(splits)
     return kept, validation, test
 
 

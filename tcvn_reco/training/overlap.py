@@ -1,4 +1,4 @@
-"""Refuses splits that share slices, whatever their files' formats, keys and order."""
+"""Finds splits that share slices, whatever their files' formats, keys and order."""
 
 from __future__ import annotations
 
@@ -8,15 +8,14 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.errors import Configuration
 from tcvn_reco.maps import SparseMaps
 from tcvn_reco.training.store import Block, Store, mix
 
 _DISTINCTIVE_PIXELS = 8  # different slices with fewer can have the same map by chance
 
 
-def refuse_shared_slices(splits: Mapping[str, Store]) -> None:
-    """Raise `Configuration`, naming both files, if a slice's map is in two of the splits."""
+def describe_overlap(splits: Mapping[str, Store]) -> str | None:
+    """A message that names both files, if a slice's map is in two of the splits."""
     prints = {
         name: [_fingerprints(store.load(block).maps.slices) for block in store.blocks]
         for name, store in splits.items()
@@ -29,10 +28,11 @@ def refuse_shared_slices(splits: Mapping[str, Store]) -> None:
             shared = earlier[found] == marks
             if (shared & distinctive).any() or (shared.all() and shared.sum() > 20):
                 other = _block_at(splits[first], found[shared & distinctive | shared.all()][0])
-                raise Configuration(
+                return (
                     f"the {second} data, in {block.source}, hold some of the same slices as the "
                     f"{first} data, in {other.source}; its figures would be too good"
                 )
+    return None
 
 
 def _fingerprints(maps: SparseMaps) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:

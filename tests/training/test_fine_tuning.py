@@ -8,6 +8,7 @@ from support.models import make_model
 from support.training import engine_recalls, make_job, rows_of, run
 
 from tcvn_reco.classes import NOVA_EVENT, Classes
+from tcvn_reco.errors import Error
 from tcvn_reco.model import TransformerCVN
 from tcvn_reco.scoring.declaration import Number, OutputSpec
 from tcvn_reco.training.inputs import Inputs
@@ -37,6 +38,19 @@ def test_the_starting_model_wins_over_worse_passes_and_the_run_stops_early(files
     assert recalls == pytest.approx(engine_recalls("demo", files.validation))
     saved, demo = (TransformerCVN.load(it).state_dict() for it in (tmp_path / MODEL, "demo"))
     torch.testing.assert_close(saved, demo, rtol=0, atol=0)
+
+
+def test_maps_on_another_scale_are_refused_or_else_rescale_the_input(files, tmp_path):
+    def in_gev(*part):
+        slices = sample(*part)
+        maps = (it * np.float32(0.002) for it in (slices.slice_maps, slices.prong_maps))
+        return [str(write_sparse(tmp_path / f"{part[0]}.h5", Sample(slices.arrays, *maps)))]
+
+    data = {"data.train": in_gev(0, 48), "data.validation": in_gev(48, 64)}
+    with pytest.raises(Error, match="does not fit the model"):
+        begun(files, "demo", tmp_path, data)
+    network, _ = begun(files, "demo", tmp_path, data | {"data.checkInput": False})
+    assert network.config.pixel_unit == pytest.approx(0.002, rel=0.15)
 
 
 def test_frozen_layers_keep_their_weights_and_statistics(files, start, tmp_path):

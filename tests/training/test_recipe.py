@@ -180,10 +180,8 @@ def test_the_shipped_model_has_the_figures_of_its_card():
 
     classifier, chunk = Classifier("demo"), open_reader(SAMPLE / "test.root").read()
     tables, truth = score(classifier, chunk.select(classifier.info)), chunk["true_energy"]
-    ratio, covered = (
-        tables["energy"] / truth,
-        abs(tables["energy"] - truth) < tables["energy_error"],
-    )
+    ratio = tables["energy"] / np.where(truth > 0, truth, np.nan)
+    covered = abs(tables["energy"] - truth) < tables["energy_error"]
     for pdg, resolution in ((14, 0.085), (12, 0.079)):
         own = (chunk["true_pdg"] == pdg) & chunk["true_iscc"]
         low, median, high = np.percentile(ratio[own], [16, 50, 84])
