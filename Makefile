@@ -27,6 +27,7 @@ format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(CPP)
+	$(BIN)/jupytext --quiet --update --to ipynb docs/tutorial.md
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build

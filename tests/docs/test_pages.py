@@ -1,7 +1,7 @@
 """Runs the examples in README.md and docs/, and follows their links.
 
 A page's `python` blocks run in order, in one namespace and a folder that holds only
-`sample`. A comment on the
+`sample`, with the first slices of each file. A comment on the
 line before a block changes what is done with it:
 
     <!-- not run: WHY -->    a `python` block is left out
@@ -19,8 +19,10 @@ import sysconfig
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import jupytext
 import pytest
 from markdown_it import MarkdownIt
+from support import files
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "sample/README.md"])
@@ -81,16 +83,30 @@ def broken_links(page):
             yield link
 
 
+@pytest.fixture(scope="module")
+def short_sample(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sample")
+    for path in ROOT.glob("sample/*.root"):
+        files.write_ttree(folder / path.name, files.sample(0, 200, path))
+    return folder
+
+
 @every_page
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, short_sample, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("sample").symlink_to(ROOT / "sample")
+    Path("sample").symlink_to(short_sample)
     run_examples(page)
 
 
 @every_page
 def test_relative_links_resolve(page):
     assert list(broken_links(page)) == []
+
+
+def test_the_notebook_is_the_tutorial():
+    page, notebook = (jupytext.read(ROOT / f"docs/tutorial.{kind}") for kind in ("md", "ipynb"))
+    sources = [[cell.source for cell in each.cells] for each in (page, notebook)]
+    assert sources[0] == sources[1], "run make format"
 
 
 def test_a_faulty_page_is_caught(tmp_path, monkeypatch):
