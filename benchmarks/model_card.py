@@ -15,7 +15,7 @@ from benchmarks.support.workloads import race, sample_slices, split
 from tcvn_reco import Classifier
 from tcvn_reco.classes import NO_CLASS
 from tcvn_reco.io import open_reader
-from tcvn_reco.labels import classes_of, mean_recall, numbers_of, recall_counts
+from tcvn_reco.scoring.labels import classes_of, mean_recall, numbers_of, recall_counts
 from tcvn_reco.scoring.slices import score
 
 ENERGY_BINS = (1, 2), (2, 3), (3, 5)

@@ -8,7 +8,7 @@ from benchmarks.support.commands import SAMPLE
 from benchmarks.support.workloads import race
 from tcvn_reco import Classifier
 from tcvn_reco.io import open_reader
-from tcvn_reco.labels import classes_of, mean_recall, recall_counts
+from tcvn_reco.scoring.labels import classes_of, mean_recall, recall_counts
 from tcvn_reco.selection import spread
 
 PRECISIONS = ("float32", "int8")

@@ -25,7 +25,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import tcvn_reco
-from tcvn_reco.atomic import replacing
+from tcvn_reco.storage.atomic import replacing
 
 TOP = "tcvn-grid"
 # The last two are for parts of rich that a progress bar does not use.

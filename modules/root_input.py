@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tcvn_reco import io
 from tcvn_reco.framework import Source
 from tcvn_reco.io.description import Description
-from tcvn_reco.urls import Url
+from tcvn_reco.storage.urls import Url
 
 
 class RootInput(Source):
@@ -30,13 +30,13 @@ class RootInput(Source):
     def wrap(self, arrays: Any) -> io.Reader:
         return self.config.wrap(arrays)
 
-    def count_items(self, records: io.Chunk) -> NDArray[np.int64]:
+    def count_items(self, records: io.SliceRange) -> NDArray[np.int64]:
         return records.prong_counts
 
     def boundary(self, input_: io.Reader, position: int) -> int:
         return input_.boundary(position)
 
-    def arrange(self, records: io.Chunk, products: Any, per_item: Collection[str]) -> Any:
+    def arrange(self, records: io.SliceRange, products: Any, per_item: Collection[str]) -> Any:
         from tcvn_reco.io.arrays import by_entry
 
         return by_entry(records, products, per_item)

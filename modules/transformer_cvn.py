@@ -26,7 +26,7 @@ from tcvn_reco.scoring.outputs import EMBEDDINGS, OutputSpec
 from tcvn_reco.scoring.script_file import is_script_file
 from tcvn_reco.scoring.slices import as_fields, score
 from tcvn_reco.selection import STATUS_DTYPE, Selection, Status, is_scored, select
-from tcvn_reco.stamps import Stamp
+from tcvn_reco.storage.stamps import Stamp
 
 _INSTANCES = ("", "prong")
 _OUTCOMES = {

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tcvn_reco.analysis.statistics import Floats
 from tcvn_reco.detectors.nova_geometry import KNOWN, VIEWS, Geometry, project
 from tcvn_reco.errors import Configuration, InputError
-from tcvn_reco.io import Chunk, Reader, ReadError
+from tcvn_reco.io import Reader, ReadError, SliceRange
 from tcvn_reco.jobfiles import read_job
 from tcvn_reco.maps import SparseMaps
 from tcvn_reco.parameters import validate
@@ -46,7 +46,7 @@ def has_points(reader: Reader, name: str) -> bool:
     return all(f"{name}_{axis}" in reader for axis in "xyz")
 
 
-def points(chunk: Chunk, name: str) -> Floats:
+def points(chunk: SliceRange, name: str) -> Floats:
     """(n, 3): `vertex`, `prong_start` or `prong_dir`; NaN where the file has none."""
     per_prong = name.startswith("prong_")
     count = int(chunk.prong_counts.sum()) if per_prong else len(chunk)
@@ -80,7 +80,7 @@ def fitting_geometry(reader: Reader, takes: Declaration | None = None) -> Geomet
     return KNOWN[best] if misfits[best] < _TOLERATED_MISFIT else None
 
 
-def misfit(geometry: Geometry, chunk: Chunk, takes: Declaration | None = None) -> float:
+def misfit(geometry: Geometry, chunk: SliceRange, takes: Declaration | None = None) -> float:
     """The median distance in a view from a start or vertex to its map's nearest hit, in cm."""
     batch, windows = chunk.maps(takes), chunk.windows(takes)
     if windows is None or batch.shape[0] != VIEWS:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tcvn_reco.analysis.inputs import measured
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import Chunk, Reader
+from tcvn_reco.io import Reader, SliceRange
 
 Digests = NDArray[np.uint64]
 
@@ -30,13 +30,13 @@ def digest(columns: Iterable[NDArray]) -> Digests:
     return hashes
 
 
-def true_energies(chunk: Chunk) -> NDArray[np.float32]:
+def true_energies(chunk: SliceRange) -> NDArray[np.float32]:
     """The same in every format: 0 where there is none."""
     energies = measured(chunk.get("true_energy"), len(chunk))
     return np.where(energies > 0, energies, 0).astype(np.float32)
 
 
-def key_digests(chunk: Chunk) -> Digests:
+def key_digests(chunk: SliceRange) -> Digests:
     """A hash of each slice's keys."""
     further = (chunk.per_slice(name) if name in chunk else np.zeros(1) for name in _FURTHER_KEYS)
     return digest([*chunk.keys, *(column.astype(np.int64) for column in further)])
@@ -52,7 +52,9 @@ class Census:
     def __init__(self) -> None:
         self._parts: list[tuple[Reader, NDArray[np.int64], Digests, Digests]] = []
 
-    def add(self, chunk: Chunk, slices: NDArray[np.int64], scores: NDArray[np.floating]) -> None:
+    def add(
+        self, chunk: SliceRange, slices: NDArray[np.int64], scores: NDArray[np.floating]
+    ) -> None:
         """`scores` has rows for scored slices or prongs, and `slices` their places in the chunk."""
         scores = scores[:, ~np.isnan(scores).all(0)].astype(np.float32)
         if scores.shape[1] >= _ENOUGH_TO_ROUND and (np.abs(scores) < 2).all():

@@ -17,15 +17,15 @@ from numpy.typing import NDArray
 from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG, NO_CLASS, Classes, Labels
 from tcvn_reco.detectors.nova import NovaRule
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import Chunk, Reader, ReadError
+from tcvn_reco.io import Reader, ReadError, SliceRange
 from tcvn_reco.io.description import Description
 from tcvn_reco.io.split_reader import SplitReader
-from tcvn_reco.labels import truth_of
 from tcvn_reco.modelfile import DEMO
 from tcvn_reco.parameters import validate
 from tcvn_reco.scoring.declaration import Declaration, OutputSpec
 from tcvn_reco.scoring.fit import check_fit
 from tcvn_reco.scoring.inputs import usual_input
+from tcvn_reco.scoring.labels import truth_of
 from tcvn_reco.selection import NOT_FILLED
 
 _STANDARD = "standard"
@@ -100,7 +100,7 @@ class Inputs:
     def readers(self) -> list[Reader]:
         return list(self.counts)
 
-    def chunks(self, size: int) -> Iterator[Chunk]:
+    def chunks(self, size: int) -> Iterator[SliceRange]:
         """All the slices, file after file, at most `size` at a time."""
         for reader, count in self.counts.items():
             with reader:
@@ -130,7 +130,7 @@ class Inputs:
             return spec
         return replace(spec, truth=None if text == _STANDARD else text, where=None)
 
-    def truth(self, chunk: Chunk, spec: OutputSpec) -> Any:
+    def truth(self, chunk: SliceRange, spec: OutputSpec) -> Any:
         """An output's true `Labels` or numbers. All are unknown if the file lacks their columns."""
         spec = self.with_truth(spec)
         if not lacks_truth(chunk.reader, spec):
@@ -199,7 +199,7 @@ def has_gev(reader: Reader) -> bool:
     return isinstance(usual_input(reader).map_rule, NovaRule)
 
 
-def visible_energies(chunk: Chunk, per: str) -> NDArray | None:
+def visible_energies(chunk: SliceRange, per: str) -> NDArray | None:
     """The calorimetric sum of each `slice` or `prong`: as stored, or of its hits, or of its map."""
     reader, rule = chunk.reader, usual_input(chunk.reader).map_rule
     if per == "prong" and "prong_energy" in reader:

@@ -20,8 +20,9 @@ def command(
 
     FILE is looked for as given, then along FHICL_FILE_PATH, then among the installed jobs.
     """
-    from tcvn_reco import atomic, fhicl
+    from tcvn_reco import fhicl
     from tcvn_reco.jobfiles import load_job
+    from tcvn_reco.storage import atomic
 
     names = [name for name in (file, config) if name is not None]
     if len(names) != 1:

@@ -49,7 +49,7 @@ def _describe(name: str, description: Description) -> dict[str, Any]:
     from tcvn_reco.io.renaming import SeveralTrees
     from tcvn_reco.modelfile import is_model_file, read_info
     from tcvn_reco.scoring.script_file import ScriptFile, is_script_file
-    from tcvn_reco.urls import locate
+    from tcvn_reco.storage.urls import locate
 
     if name == "demo" or name.endswith(".safetensors") or is_model_file(name):
         return asdict(read_info(name))
@@ -138,7 +138,7 @@ def _outputs(outputs: list[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def _abridged(facts: Mapping[str, Any]) -> Mapping[str, Any]:
-    from tcvn_reco.lineage import counted_twice
+    from tcvn_reco.storage.lineage import counted_twice
 
     if not isinstance(facts.get("history"), list):
         return facts

@@ -16,8 +16,6 @@ from typing import Any
 import torch
 
 from tcvn_reco import __version__
-from tcvn_reco.atomic import replacing
-from tcvn_reco.containers import container_of
 from tcvn_reco.errors import InputError, ModelError
 from tcvn_reco.export.interface import PUBLIC, Interface
 from tcvn_reco.export.native import NativeScorer
@@ -30,6 +28,8 @@ from tcvn_reco.modelfile import ModelFile, ModelInfo, ModelSource, is_model_file
 from tcvn_reco.scoring.classifier import Classifier
 from tcvn_reco.scoring.script_file import FORMAT_VERSION, METADATA, ScriptFile, sealed
 from tcvn_reco.scoring.script_operators import load_script, quietly
+from tcvn_reco.storage.atomic import replacing
+from tcvn_reco.storage.containers import container_of
 
 
 def export(

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tcvn_reco import atomic, exposure, provenance
 from tcvn_reco.errors import Error
 from tcvn_reco.framework.errors import LogicError
 from tcvn_reco.framework.file_names import partial_name
 from tcvn_reco.framework.inputs import Input
-from tcvn_reco.lineage import refuse_repeats
-from tcvn_reco.written import Written
+from tcvn_reco.storage import atomic, exposure, provenance
+from tcvn_reco.storage.lineage import refuse_repeats
+from tcvn_reco.storage.written import Written
 
 Floats = NDArray[np.float64]
 

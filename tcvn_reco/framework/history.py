@@ -13,7 +13,6 @@ from pydantic_core import to_jsonable_python
 
 from tcvn_reco import __version__
 from tcvn_reco.build_info import build_info
-from tcvn_reco.exposure import sources_of
 from tcvn_reco.framework.layout import HOMES, TRIGGER_RESULTS, Entry, Layout
 from tcvn_reco.framework.module import Module
 from tcvn_reco.framework.plan import Part
@@ -21,7 +20,8 @@ from tcvn_reco.framework.plugins import source_hash
 from tcvn_reco.framework.schedule import Schedule
 from tcvn_reco.framework.services import Services
 from tcvn_reco.jobfiles import table_in
-from tcvn_reco.provenance import joined_history
+from tcvn_reco.storage.exposure import sources_of
+from tcvn_reco.storage.provenance import joined_history
 
 _LIBRARIES = ("numpy", "awkward", "uproot", "h5py")
 

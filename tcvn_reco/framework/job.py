@@ -26,7 +26,7 @@ from tcvn_reco.framework.schedule import Schedule
 from tcvn_reco.framework.services import Services
 from tcvn_reco.jobfiles import read_job, table_at
 from tcvn_reco.parameters import validate
-from tcvn_reco.urls import Url, locate
+from tcvn_reco.storage.urls import Url, locate
 
 
 class Job:

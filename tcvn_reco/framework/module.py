@@ -17,7 +17,7 @@ from tcvn_reco.framework.histograms import Histogram
 from tcvn_reco.framework.inputs import Counts, Input, Mask
 from tcvn_reco.framework.products import Field, Product, Tag
 from tcvn_reco.parameters import Parameters
-from tcvn_reco.written import Written
+from tcvn_reco.storage.written import Written
 
 
 @dataclass(frozen=True)
@@ -207,7 +207,7 @@ class Source(Module, ABC):
 
     @abstractmethod
     def open(self, path: Any) -> Input:
-        """Open a `Path`, or a `tcvn_reco.urls.Url`."""
+        """Open a `Path`, or a `tcvn_reco.storage.urls.Url`."""
 
     @abstractmethod
     def wrap(self, arrays: Any) -> Input:

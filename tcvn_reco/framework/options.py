@@ -8,14 +8,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tcvn_reco import atomic, fhicl
+from tcvn_reco import fhicl
 from tcvn_reco.errors import did_you_mean
 from tcvn_reco.framework.errors import BadOptions, setting_up
 from tcvn_reco.framework.file_names import refuse_clashes
 from tcvn_reco.framework.layout import HOMES, Layout
 from tcvn_reco.framework.plugins import Plugins
 from tcvn_reco.jobfiles import assign, read_job, table_at, table_in
-from tcvn_reco.urls import Url
+from tcvn_reco.storage import atomic
+from tcvn_reco.storage.urls import Url
 
 Name = str | os.PathLike[str]
 Names = Name | Url | Sequence[Name | Url]

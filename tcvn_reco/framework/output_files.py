@@ -17,7 +17,7 @@ from tcvn_reco.framework.plan import Part, Target
 from tcvn_reco.framework.report import Report
 from tcvn_reco.framework.schedule import Schedule
 from tcvn_reco.framework.worker import Round
-from tcvn_reco.stamps import InputChanged
+from tcvn_reco.storage.stamps import InputChanged
 
 
 class OutputFiles:

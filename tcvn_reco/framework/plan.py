@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tcvn_reco.atomic import require_replaceable
 from tcvn_reco.framework.errors import FileOpenError
 from tcvn_reco.framework.file_names import FileName, SubRun, refuse_clashes
 from tcvn_reco.framework.inputs import Input, Records, history_of
-from tcvn_reco.lineage import counted_twice
-from tcvn_reco.stamps import Stamp, parts_of
+from tcvn_reco.storage.atomic import require_replaceable
+from tcvn_reco.storage.lineage import counted_twice
+from tcvn_reco.storage.stamps import Stamp, parts_of
 
 _KEYS_AT_ONCE = 100_000
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from time import perf_counter, process_time
 from typing import Any
 
-from tcvn_reco.written import Written
+from tcvn_reco.storage.written import Written
 
 _MOST_WARNINGS = 20
 _MOST_FILES = 10

@@ -7,22 +7,22 @@
 uproot and h5py are imported only when a file of their format is opened.
 """
 
-from tcvn_reco.io.chunk import Chunk, Keys, StoredScores
 from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import ReadError, WriteError
 from tcvn_reco.io.formats import EXAMPLE_FILE, open_reader, open_writer, read_provenance
 from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.slice_range import Keys, SliceRange, StoredScores
 from tcvn_reco.io.training_file import write_training_file
 from tcvn_reco.io.writer import Writer, Written
 
 __all__ = [
     "EXAMPLE_FILE",
-    "Chunk",
     "Column",
     "KeepRules",
     "Keys",
     "ReadError",
     "Reader",
+    "SliceRange",
     "StoredScores",
     "WriteError",
     "Writer",

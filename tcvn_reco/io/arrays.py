@@ -10,12 +10,12 @@ import awkward as ak
 import numpy as np
 
 from tcvn_reco.errors import InputError
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import Column
 from tcvn_reco.io.entries import Entries
 from tcvn_reco.io.ntuple import NtupleReader
 from tcvn_reco.io.renaming import Branches
 from tcvn_reco.io.root.trees import to_values
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.io.split_reader import SplitReader
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.selection import Status
@@ -52,7 +52,7 @@ class ArrayReader(NtupleReader):
             column = ak.values_astype(column, "int64", including_unknown=True)
         return to_values(column)
 
-    def read_maps(self, chunk: Chunk) -> SliceBatch:
+    def read_maps(self, chunk: SliceRange) -> SliceBatch:
         raise InputError("arrays hold hits; give ready maps to a Classifier")
 
     @staticmethod
@@ -60,7 +60,7 @@ class ArrayReader(NtupleReader):
         return None
 
 
-def by_entry(slices: Chunk, columns: ak.Array, per_prong: Collection[str]) -> ak.Array:
+def by_entry(slices: SliceRange, columns: ak.Array, per_prong: Collection[str]) -> ak.Array:
     """Added columns as an output holds them: with a list for each entry, if it has several slices.
 
     Args:

@@ -36,7 +36,7 @@ class Column:
 
     @property
     def name(self) -> str:
-        """Its ROOT branch, and its name in every format for `Chunk` and `KeepRules`."""
+        """Its ROOT branch, and its name in every format for reading and for `KeepRules`."""
         return f"{self.label}_{'prong_' if self.per_prong else ''}{self.field}"
 
     @property

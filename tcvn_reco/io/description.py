@@ -11,12 +11,12 @@ from pydantic import Field
 
 from tcvn_reco import jobfiles
 from tcvn_reco.errors import Configuration
-from tcvn_reco.exposure import ExposureRule
 from tcvn_reco.io.errors import reading
 from tcvn_reco.io.formats import open_reader
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.parameters import Parameters, validate
-from tcvn_reco.urls import Url
+from tcvn_reco.storage.exposure import ExposureRule
+from tcvn_reco.storage.urls import Url
 
 _HOMES = ("source", "data")  # in a job for `run`, and in one for `train`
 

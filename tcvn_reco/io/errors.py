@@ -12,8 +12,8 @@ from pathlib import Path
 import cramjam
 
 from tcvn_reco.errors import Error, InputError
-from tcvn_reco.stamps import InputChanged
-from tcvn_reco.urls import Unreachable
+from tcvn_reco.storage.stamps import InputChanged
+from tcvn_reco.storage.urls import Unreachable
 
 _CODEC_ERRORS = (zlib.error, lzma.LZMAError, cramjam.DecompressionError)
 

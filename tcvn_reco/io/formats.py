@@ -10,14 +10,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tcvn_reco.containers import container_of
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import ReadError, WriteError, reading
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.renaming import Branches, remembered
 from tcvn_reco.io.writer import Writer
-from tcvn_reco.urls import Url, locate
+from tcvn_reco.storage.containers import container_of
+from tcvn_reco.storage.urls import Url, locate
 
 if TYPE_CHECKING:
     from tcvn_reco.io.split_writer import SplitWriter

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from weakref import WeakKeyDictionary
 
-from tcvn_reco.stamps import Stamp
+from tcvn_reco.storage.stamps import Stamp
 
 _MOST_BYTES = 80 << 20
 _LEAST_BYTES = 100 << 10

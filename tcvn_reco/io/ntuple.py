@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import names
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.renaming import Branches
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.maps import as_integers
 from tcvn_reco.values import Values, offsets_of, positions_of
 
@@ -43,7 +43,7 @@ class NtupleReader(Reader):
         own = (self.aliases[name] for name in self._prong_lists)
         return next((name for name in own if name in self.columns), None)
 
-    def count_prongs(self, chunk: Chunk) -> NDArray[np.int64]:
+    def count_prongs(self, chunk: SliceRange) -> NDArray[np.int64]:
         if self._prong_lists:
             return chunk.list_lengths(self._prong_lists[0])
         if self._ownership == ("prong_hits",):
@@ -52,7 +52,7 @@ class NtupleReader(Reader):
             return as_integers(chunk.per_slice("nprong"), "nprong")
         return np.zeros(len(chunk), np.int64)
 
-    def column(self, chunk: Chunk, own_name: str) -> Values:
+    def column(self, chunk: SliceRange, own_name: str) -> Values:
         if own_name not in self._pairs:
             return super().column(chunk, own_name)
         wants_hits = own_name == self.aliases["assn_hit"]
@@ -119,7 +119,7 @@ class NtupleReader(Reader):
             return ()
         return names.ASSOCIATIONS if found else ()
 
-    def _hits_of_prongs(self, chunk: Chunk) -> tuple[NDArray, NDArray, NDArray]:
+    def _hits_of_prongs(self, chunk: SliceRange) -> tuple[NDArray, NDArray, NDArray]:
         """The prongs in each entry, the hits in each prong, and the hits' positions."""
         import awkward as ak
 

@@ -15,17 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
-from tcvn_reco.exposure import ExposureRule
 from tcvn_reco.expressions import Expression
 from tcvn_reco.io import renaming
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import ReadError, reading
 from tcvn_reco.io.renaming import Branches
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.io.stored_outputs import stored_outputs
 from tcvn_reco.maps import MapShape, SliceBatch
 from tcvn_reco.scoring.outputs import OutputSpec
 from tcvn_reco.selection import NOT_FILLED
-from tcvn_reco.stamps import Stamp
+from tcvn_reco.storage.exposure import ExposureRule
+from tcvn_reco.storage.stamps import Stamp
 from tcvn_reco.values import Values
 
 ReaderT = TypeVar("ReaderT", bound="Reader")
@@ -196,16 +196,18 @@ class Reader(ABC):
             raise ReadError(f"{self.path}: it has no column {name}{hint}")
         return self.aliases.get(name, name)
 
-    def read(self, start: int = 0, stop: int | None = None) -> Chunk:
+    def read(self, start: int = 0, stop: int | None = None) -> SliceRange:
         """The slices from `start` up to `stop`, cut off at the end of the file."""
         start, stop, _ = slice(start, stop).indices(len(self))
-        return Chunk(self, start, max(start, stop))
+        return SliceRange(self, start, max(start, stop))
 
-    def chunks(self, size: int = 1000, start: int = 0, stop: int | None = None) -> Iterator[Chunk]:
+    def chunks(
+        self, size: int = 1000, start: int = 0, stop: int | None = None
+    ) -> Iterator[SliceRange]:
         """Consecutive chunks. Read in order, no part of the file is decompressed twice."""
         whole = self.read(start, stop)
         for first in range(whole.start, whole.stop, size):
-            yield Chunk(self, first, min(first + size, whole.stop))
+            yield SliceRange(self, first, min(first + size, whole.stop))
 
     def close(self) -> None:
         """Release the file and what was cached from it."""
@@ -213,7 +215,7 @@ class Reader(ABC):
             self._file.close()
         self._file, self._cache = None, {}
 
-    # The rest is for `Chunk`, the writers and the formats.
+    # The rest is for `SliceRange`, the writers and the formats.
 
     @property
     def file(self) -> Any:
@@ -248,14 +250,14 @@ class Reader(ABC):
         """The first slice, from this one on, that starts an entry; or the end of the file."""
         return position
 
-    def column(self, chunk: Chunk, own_name: str) -> Values:
+    def column(self, chunk: SliceRange, own_name: str) -> Values:
         """A chunk's values of a stored column, or of one that the description works out."""
         if own_name not in self._formulas:
             return self.read_column(own_name, chunk.start, chunk.stop)
         expression, sources = self._formulas[own_name]
         return expression.evaluate(lambda name: chunk.own_values(sources[name]), len(chunk))
 
-    def stored_maps(self, chunk: Chunk) -> SliceBatch:
+    def stored_maps(self, chunk: SliceRange) -> SliceBatch:
         """A chunk's stored maps, on the scale that the description gives."""
         batch, scale = self.read_maps(chunk), self.description.get("mapScale", 1)
         if scale == 1:
@@ -270,10 +272,10 @@ class Reader(ABC):
     def read_column(self, own_name: str, start: int, stop: int) -> Values: ...
 
     @abstractmethod
-    def count_prongs(self, chunk: Chunk) -> NDArray[np.int64]: ...
+    def count_prongs(self, chunk: SliceRange) -> NDArray[np.int64]: ...
 
     @abstractmethod
-    def read_maps(self, chunk: Chunk) -> SliceBatch: ...
+    def read_maps(self, chunk: SliceRange) -> SliceBatch: ...
 
     @staticmethod
     @abstractmethod

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import names
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.entries import Entries, Integers
 from tcvn_reco.io.errors import ReadError
 from tcvn_reco.io.ntuple import NtupleReader
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.root.trees import to_values
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.maps import SliceBatch, as_integers
 from tcvn_reco.values import Values, items_of, offsets_of
 
@@ -97,7 +97,7 @@ class SplitReader(Reader):
         self.whole.close()
         super().close()
 
-    def column(self, chunk: Chunk, own_name: str) -> Values:
+    def column(self, chunk: SliceRange, own_name: str) -> Values:
         entries = self._entries(chunk.start, chunk.stop)
         ours = {name for name in _STRUCTURE if self.aliases.get(name) == own_name}
         if own_name == _NUMBER:
@@ -145,10 +145,10 @@ class SplitReader(Reader):
         rows = data[members.rows]
         return to_values(rows) if isinstance(rows, ak.Array) else Values(rows)
 
-    def count_prongs(self, chunk: Chunk) -> NDArray[np.int64]:
+    def count_prongs(self, chunk: SliceRange) -> NDArray[np.int64]:
         return self._entries(chunk.start, chunk.stop).prongs.counts
 
-    def read_maps(self, chunk: Chunk) -> SliceBatch:
+    def read_maps(self, chunk: SliceRange) -> SliceBatch:
         raise InputError("slices that share an entry are made from hits, and have no stored maps")
 
     @staticmethod
@@ -238,7 +238,7 @@ def _count_slices(whole: NtupleReader) -> Integers:
     return counts
 
 
-def _scan(whole: NtupleReader, lists: list[str]) -> Iterator[Chunk]:
+def _scan(whole: NtupleReader, lists: list[str]) -> Iterator[SliceRange]:
     """Chunks of as many entries as keep these lists small in memory."""
     start, size = 0, 64
     while start < len(whole):

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import Column
 from tcvn_reco.io.entries import Entries
 from tcvn_reco.io.errors import WriteError, reading
 from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.io.split_reader import SplitReader
 from tcvn_reco.io.writer import Writer, checked, rejected
 from tcvn_reco.selection import Status
-from tcvn_reco.written import Written
+from tcvn_reco.storage.written import Written
 
 
 class SplitWriter:
@@ -68,7 +68,7 @@ class SplitWriter:
         self._writer.discard()
 
     def write(
-        self, chunk: Chunk, values: Mapping[str, ArrayLike], keep: ArrayLike | None = None
+        self, chunk: SliceRange, values: Mapping[str, ArrayLike], keep: ArrayLike | None = None
     ) -> None:
         kept = np.ones(len(chunk), bool) if keep is None else np.asarray(keep, bool)
         added = [checked(column, values[column.name], chunk) for column in self.columns]

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco import atomic, provenance
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.errors import ReadError, reading, writing
 from tcvn_reco.io.names import ASSOCIATIONS
 from tcvn_reco.maps import SliceBatch, as_numbers
+from tcvn_reco.storage import atomic, provenance
 from tcvn_reco.values import Values
 
 _BASKET_ENTRIES = 5000

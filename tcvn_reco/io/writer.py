@@ -14,16 +14,16 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tcvn_reco import atomic, exposure, lineage, provenance
 from tcvn_reco.errors import InputError
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import KEY_COLUMNS, Column, KeepRules
 from tcvn_reco.io.errors import WriteError, reading, writing
 from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.selection import Status
-from tcvn_reco.stamps import parts_of
+from tcvn_reco.storage import atomic, exposure, lineage, provenance
+from tcvn_reco.storage.stamps import parts_of
+from tcvn_reco.storage.written import Written
 from tcvn_reco.values import Values
-from tcvn_reco.written import Written
 
 WriterT = TypeVar("WriterT", bound="Writer")
 
@@ -77,7 +77,7 @@ class Writer(ABC):
         self._gaps = True
 
     def write(
-        self, chunk: Chunk, values: Mapping[str, ArrayLike], keep: ArrayLike | None = None
+        self, chunk: SliceRange, values: Mapping[str, ArrayLike], keep: ArrayLike | None = None
     ) -> None:
         """Add a chunk. Chunks come in the order of the inputs and their entries; gaps are fine.
 
@@ -155,7 +155,7 @@ class Writer(ABC):
         share = self._read[reader] / len(reader) if len(reader) and not self.scores_only else 1
         return math.ceil(share * provenance.rejected(reader.provenance, len(reader)))
 
-    def _add(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
+    def _add(self, chunk: SliceRange, added: list[Values], kept: NDArray[np.bool_]) -> None:
         self._append(chunk, added, kept)
         self.entries += int(kept.sum())
         self._entry = chunk.stop
@@ -216,7 +216,7 @@ class Writer(ABC):
     def _create(self) -> None: ...
 
     @abstractmethod
-    def _append(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None: ...
+    def _append(self, chunk: SliceRange, added: list[Values], kept: NDArray[np.bool_]) -> None: ...
 
     @abstractmethod
     def _copy_the_rest(self, inputs: list[Reader], with_exposure: bool) -> list[str]:
@@ -226,7 +226,7 @@ class Writer(ABC):
     def _close(self, record: str) -> None: ...
 
 
-def _rows(column: Column, chunk: Chunk) -> tuple[NDArray[np.int64] | None, int]:
+def _rows(column: Column, chunk: SliceRange) -> tuple[NDArray[np.int64] | None, int]:
     if column.per_prong:
         return chunk.prong_counts, int(chunk.prong_counts.sum())
     if column.per_slice:
@@ -235,7 +235,7 @@ def _rows(column: Column, chunk: Chunk) -> tuple[NDArray[np.int64] | None, int]:
     return None, len(chunk)
 
 
-def checked(column: Column, values: ArrayLike, chunk: Chunk) -> Values:
+def checked(column: Column, values: ArrayLike, chunk: SliceRange) -> Values:
     """An added column in its type, if it has a row for each of the chunk's slices or prongs."""
     data = np.asarray(values, column.dtype)
     counts, rows = _rows(column, chunk)

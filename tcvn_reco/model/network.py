@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from tcvn_reco.atomic import replacing
 from tcvn_reco.errors import InputError, ModelError
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.model.agreement import require_agreement
@@ -23,6 +22,7 @@ from tcvn_reco.model.head import ClassHead, Head, make_head
 from tcvn_reco.model.inputs import MapTensors, PixelFeatures
 from tcvn_reco.model.operators import Operators
 from tcvn_reco.modelfile import ModelFile, ModelSource, serialise
+from tcvn_reco.storage.atomic import replacing
 
 
 class Output(NamedTuple):

@@ -14,7 +14,7 @@ from distributed import Client, Future, KilledWorker
 from tcvn_reco.errors import Error
 from tcvn_reco.framework import Report
 from tcvn_reco.production.task import Result, Task
-from tcvn_reco.urls import Url
+from tcvn_reco.storage.urls import Url
 
 _PATIENCE_SECONDS = 0.2
 _SECONDS_TO_FETCH = 3

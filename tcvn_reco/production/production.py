@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from tcvn_reco import io
-from tcvn_reco.atomic import remove_leftovers
 from tcvn_reco.errors import Error
 from tcvn_reco.framework import Job, Report
 from tcvn_reco.framework.errors import BadOptions
@@ -18,8 +17,9 @@ from tcvn_reco.framework.plan import Part
 from tcvn_reco.framework.signals import deferred_signals
 from tcvn_reco.production.clusters import Connect, Needs
 from tcvn_reco.production.task import Result, Task
-from tcvn_reco.stamps import Stamp
-from tcvn_reco.urls import Url
+from tcvn_reco.storage.atomic import remove_leftovers
+from tcvn_reco.storage.stamps import Stamp
+from tcvn_reco.storage.urls import Url
 
 
 class ProductionFailure(Error):

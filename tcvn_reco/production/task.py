@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tcvn_reco.errors import Configuration, Error
 from tcvn_reco.framework import Job, Report, configure
 from tcvn_reco.framework.errors import Interrupted, explain
-from tcvn_reco.urls import Url
+from tcvn_reco.storage.urls import Url
 
 _MODEL_PATH = "FW_SEARCH_PATH"
 

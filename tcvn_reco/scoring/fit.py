@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tcvn_reco.detectors.nova import NovaRule
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import Chunk, Reader, ReadError
+from tcvn_reco.io import Reader, ReadError, SliceRange
 from tcvn_reco.io.errors import reading
 from tcvn_reco.maps import SparseMaps
 from tcvn_reco.scoring.declaration import Declaration
@@ -94,7 +94,7 @@ def _allowed(maps: SparseMaps) -> float:
     return _FACTOR * _FACTOR_OF_ONE_SLICE ** (1 / np.count_nonzero(maps.sizes))
 
 
-def _first_slices(reader: Reader, takes: Declaration) -> tuple[list[Chunk], list[SparseMaps]]:
+def _first_slices(reader: Reader, takes: Declaration) -> tuple[list[SliceRange], list[SparseMaps]]:
     chunks, maps = [], []
     for chunk in reader.chunks(_ENOUGH_SLICES, 0, _MOST_SLICES):
         for sound in _sound_parts(chunk, takes):
@@ -105,7 +105,7 @@ def _first_slices(reader: Reader, takes: Declaration) -> tuple[list[Chunk], list
     return chunks, maps
 
 
-def _sound_parts(chunk: Chunk, takes: Declaration) -> Iterator[Chunk]:
+def _sound_parts(chunk: SliceRange, takes: Declaration) -> Iterator[SliceRange]:
     """A bad slice is for the job to report in its turn, or to skip. Its neighbours are judged."""
     try:
         chunk.maps(takes)
@@ -117,7 +117,7 @@ def _sound_parts(chunk: Chunk, takes: Declaration) -> Iterator[Chunk]:
         yield chunk
 
 
-def _check_planes(chunk: Chunk, rule: NovaRule) -> None:
+def _check_planes(chunk: SliceRange, rule: NovaRule) -> None:
     hits = hits_of(chunk, rule)
     owners = np.repeat(np.arange(len(chunk)), hits.hit_counts)
     planes = owners << 32 | hits.plane.astype(np.int64)

@@ -16,7 +16,7 @@ from tcvn_reco.scoring.declaration import Declaration
 from tcvn_reco.selection import Selection, select
 
 if TYPE_CHECKING:
-    from tcvn_reco.io import Chunk, Reader
+    from tcvn_reco.io import Reader, SliceRange
 
 MAX_HITS = 1_000_000
 MAX_ASSOCIATIONS = 10_000_000
@@ -66,7 +66,7 @@ def require_input(reader: Reader, takes: Declaration) -> None:
     reader.require_columns(rule.slice_columns)
 
 
-def hits_of(chunk: Chunk, rule: MapRule) -> Hits:
+def hits_of(chunk: SliceRange, rule: MapRule) -> Hits:
     prong_counts = chunk.checked_prong_counts()
     hit_counts = chunk.limited(chunk.list_lengths(rule.hit_columns[0]), MAX_HITS, "hits")
     plane, cell, view, energy = (chunk.numbers(name, hit_counts) for name in rule.hit_columns)
@@ -81,7 +81,7 @@ def hits_of(chunk: Chunk, rule: MapRule) -> Hits:
     return Hits(hit_counts, plane, cell, view, energy, prong_counts, counts, prong, hit, *vertex)
 
 
-def maps_of(chunk: Chunk, takes: Declaration) -> tuple[SliceBatch, NDArray[np.int32] | None]:
+def maps_of(chunk: SliceRange, takes: Declaration) -> tuple[SliceBatch, NDArray[np.int32] | None]:
     """Every slice's and prong's map, and the windows of those that are made from hits."""
     require_input(chunk.reader, takes)
     if not (chunk.reader.has_hits and takes.map_rule):
@@ -91,7 +91,7 @@ def maps_of(chunk: Chunk, takes: Declaration) -> tuple[SliceBatch, NDArray[np.in
     return make_maps(**hits._asdict(), shape=takes.map_shape, rule=takes.map_rule)
 
 
-def selection_of(chunk: Chunk, takes: Declaration) -> Selection:
+def selection_of(chunk: SliceRange, takes: Declaration) -> Selection:
     choice = takes.shown_prongs
     energies = chunk.per_prong("prong_energy") if choice.order == "energy" else None
     has_prong_maps = chunk.reader.has_prong_maps
@@ -102,7 +102,7 @@ def _has(reader: Reader, columns: Collection[str]) -> bool:
     return all(name in reader for name in columns)
 
 
-def _per_view(chunk: Chunk, name: str, views: int) -> NDArray:
+def _per_view(chunk: SliceRange, name: str, views: int) -> NDArray:
     """A fixed-size array in each entry, or a list of that length."""
     values = chunk.values(name)
     if values.counts is not None:

@@ -13,8 +13,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from tcvn_reco.atomic import replacing
 from tcvn_reco.errors import Error, require_known_version
+from tcvn_reco.storage.atomic import replacing
 from tcvn_reco.training import checkpoint_v1
 
 FORMAT_VERSION = 2

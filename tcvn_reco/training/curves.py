@@ -7,7 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from tcvn_reco.atomic import replacing
+from tcvn_reco.storage.atomic import replacing
 
 Rows = Sequence[Mapping[str, float]]
 

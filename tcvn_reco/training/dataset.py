@@ -16,7 +16,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from torch_geometric.data import Data
 
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import Chunk, Keys, Reader, open_reader
+from tcvn_reco.io import Keys, Reader, SliceRange, open_reader
 from tcvn_reco.jobfiles import load_job
 from tcvn_reco.model import MapTensors
 from tcvn_reco.parameters import validate
@@ -170,7 +170,7 @@ class SliceDataset(IterableDataset[Data]):
             examples = self._with_columns(self._labelling.read(chunk), chunk).examples()
         return examples.take(np.arange(len(examples))[piece.usable])
 
-    def _with_columns(self, labelled: Labelled, chunk: Chunk) -> Labelled:
+    def _with_columns(self, labelled: Labelled, chunk: SliceRange) -> Labelled:
         slices, prongs = dict(labelled.slices), dict(labelled.prongs)
         slices |= {_COLUMN + name: getattr(chunk.keys, name) for name in Keys._fields}
         for name, text in self._columns.items():

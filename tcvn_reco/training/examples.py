@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.classes import NO_CLASS, Labels
-from tcvn_reco.io import Chunk, Reader, ReadError
-from tcvn_reco.labels import truth_of
+from tcvn_reco.io import Reader, ReadError, SliceRange
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.scoring.declaration import Declaration, OutputSpec
+from tcvn_reco.scoring.labels import truth_of
 from tcvn_reco.selection import Selection
 from tcvn_reco.values import items_of, offsets_of
 
@@ -128,7 +128,7 @@ class Labelling:
         if not (reader.has_truth or any(spec.truth for spec in outputs if spec.per == "slice")):
             raise ReadError(f"{reader.path}: it holds no truth to train on")
 
-    def read(self, chunk: Chunk) -> Labelled:
+    def read(self, chunk: SliceRange) -> Labelled:
         tables: dict[str, dict[str, NDArray]] = {"slice": {}, "prong": {}}
         for spec in self.declaration.outputs:
             tables[spec.per][spec.name] = _as_column(truth_of(chunk, spec))
@@ -149,7 +149,7 @@ def _as_column(truth: Labels | NDArray) -> NDArray:
     return truth.astype(np.float64)
 
 
-def _weights(chunk: Chunk, text: str, used: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _weights(chunk: SliceRange, text: str, used: NDArray[np.bool_]) -> NDArray[np.float64]:
     weights = chunk.per_slice(text).astype(np.float64)
     for bad in np.flatnonzero(used & ~(np.isfinite(weights) & (weights >= 0)))[:1]:
         raise ReadError(

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tcvn_reco.atomic import write_text
 from tcvn_reco.errors import Error
+from tcvn_reco.storage.atomic import write_text
 
 
 def claim(folder: Path, command: str, names: Iterable[str]) -> None:

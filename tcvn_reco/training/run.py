@@ -14,8 +14,8 @@ import torch
 from filelock import FileLock, Timeout
 
 from tcvn_reco import fhicl
-from tcvn_reco.atomic import remove_leftovers, write_text
 from tcvn_reco.errors import Error
+from tcvn_reco.storage.atomic import remove_leftovers, write_text
 from tcvn_reco.training import checkpoint
 from tcvn_reco.training.checkpoint import Checkpoint, Row
 from tcvn_reco.training.cluster import Cluster, Dismissed

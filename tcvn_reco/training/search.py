@@ -17,8 +17,8 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from tcvn_reco import fhicl
-from tcvn_reco.atomic import write_text
 from tcvn_reco.errors import Configuration, Error, require_known_version
+from tcvn_reco.storage.atomic import write_text
 from tcvn_reco.training.api import announce
 from tcvn_reco.training.cluster import check_machine
 from tcvn_reco.training.folders import claim, protect_results, write_table

@@ -19,12 +19,12 @@ import safetensors.numpy
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from tcvn_reco.atomic import replacing
 from tcvn_reco.classes import NO_CLASS
 from tcvn_reco.errors import Error
-from tcvn_reco.io import Chunk, Keys, Reader, ReadError
+from tcvn_reco.io import Keys, Reader, ReadError, SliceRange
 from tcvn_reco.maps import SliceBatch, SparseMaps
 from tcvn_reco.scoring.outputs import STANDARD, OutputSpec
+from tcvn_reco.storage.atomic import replacing
 from tcvn_reco.training.examples import (
     WEIGHT,
     Examples,
@@ -176,7 +176,7 @@ def _write_blocks(
             }
 
 
-def _check_pixels(chunk: Chunk, maps: SliceBatch, max_pixel: float | None) -> None:
+def _check_pixels(chunk: SliceRange, maps: SliceBatch, max_pixel: float | None) -> None:
     values = np.concatenate([maps.slices.values, maps.prongs.values])
     if max_pixel is None:
         sound, expected = np.isfinite(values), "finite values"
@@ -196,7 +196,7 @@ def _tally(
     labelled: Labelled,
     examples: Examples,
     wanted: NDArray[np.bool_],
-    chunk: Chunk,
+    chunk: SliceRange,
     outputs: Sequence[OutputSpec],
 ) -> dict[str, Any]:
     selection, owners = labelled.selection, np.repeat(np.arange(len(chunk)), chunk.prong_counts)

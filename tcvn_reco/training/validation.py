@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from tcvn_reco.classes import NO_CLASS
-from tcvn_reco.labels import mean_recall
 from tcvn_reco.model import TransformerCVN
+from tcvn_reco.scoring.labels import mean_recall
 from tcvn_reco.training.batches import Batch
 from tcvn_reco.training.checkpoint import Row
 from tcvn_reco.training.loss import COVERAGE, NumberLoss

@@ -10,9 +10,9 @@ from tcvn_reco import Classifier, SliceBatch
 from tcvn_reco.classes import NO_CLASS
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.description import Description
-from tcvn_reco.labels import truth_of
 from tcvn_reco.model import TransformerCVN
 from tcvn_reco.scoring.declaration import OutputSpec
+from tcvn_reco.scoring.labels import truth_of
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from support import files
 
 from tcvn_reco.io import ReadError, open_reader, read_provenance
-from tcvn_reco.io.chunk import MAX_PRONGS
+from tcvn_reco.io.slice_range import MAX_PRONGS
 from tcvn_reco.scoring.inputs import MAX_HITS
 
 

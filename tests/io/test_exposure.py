@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from support import files
 from support.jobs import POT, folder, numbers_job, pot_of, small_input, tcvn, write_input  # noqa: F401
 
-from tcvn_reco import io, provenance
+from tcvn_reco import io
 from tcvn_reco.errors import InputError
-from tcvn_reco.exposure import ExposureRule, total_pot
 from tcvn_reco.io.hdf5.attributes import add_up
+from tcvn_reco.storage import provenance
+from tcvn_reco.storage.exposure import ExposureRule, total_pot
 
 SKIM = """
     physics.filters.f: { module_type: Multiples of: %d }

@@ -11,8 +11,6 @@ import pytest
 from click.testing import CliRunner
 from support import files
 
-from tcvn_reco import atomic
-from tcvn_reco.atomic import replacing
 from tcvn_reco.cli import main
 from tcvn_reco.errors import Error, InputError
 from tcvn_reco.framework import Job, configure
@@ -26,6 +24,8 @@ from tcvn_reco.io import (
     read_provenance,
 )
 from tcvn_reco.io.errors import reading
+from tcvn_reco.storage import atomic
+from tcvn_reco.storage.atomic import replacing
 
 
 @pytest.fixture(params=["ttree.root", "prod5.h5"])

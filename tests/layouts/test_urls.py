@@ -14,7 +14,8 @@ from support import files
 from support.jobs import COMMAND, assert_same_columns, default_job, listing, pot_of, read, tcvn
 from support.layouts import failure
 
-from tcvn_reco import io, urls
+from tcvn_reco import io
+from tcvn_reco.storage import urls
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -13,11 +13,11 @@ from tcvn_reco import Classifier
 from tcvn_reco.classes import DUNE_EVENT, DUNE_PRONG, NOVA_EVENT, NOVA_PRONG, Classes
 from tcvn_reco.io import open_reader
 from tcvn_reco.jobfiles import INSTALLED_JOBS, load_job
-from tcvn_reco.labels import mean_recall, recall_counts
 from tcvn_reco.model import PRESETS, TransformerCVN
 from tcvn_reco.modelfile import read_info
 from tcvn_reco.parameters import validate
 from tcvn_reco.scoring.declaration import Number
+from tcvn_reco.scoring.labels import mean_recall, recall_counts
 from tcvn_reco.scoring.slices import score
 from tcvn_reco.training.config import Optimizer, Schedule, Training
 from tcvn_reco.training.loss import FocalLoss, NumberLoss

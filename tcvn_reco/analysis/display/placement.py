@@ -12,7 +12,7 @@ from tcvn_reco.analysis.statistics import Floats
 from tcvn_reco.detectors.dune import DuneRule
 from tcvn_reco.detectors.nova import NovaRule
 from tcvn_reco.detectors.nova_geometry import KNOWN, VIEWS, Geometry
-from tcvn_reco.io import Chunk
+from tcvn_reco.io import SliceRange
 from tcvn_reco.scoring.declaration import Declaration
 from tcvn_reco.scoring.inputs import hits_of
 from tcvn_reco.values import offsets_of
@@ -44,7 +44,9 @@ class Placement:
         return cls(np.zeros((views, 2)), "Row (pixels)", across)
 
     @classmethod
-    def of(cls, chunk: Chunk, at: int, takes: Declaration, geometry: Geometry | None) -> Placement:
+    def of(
+        cls, chunk: SliceRange, at: int, takes: Declaration, geometry: Geometry | None
+    ) -> Placement:
         """For the slice at the position `at`. In NOvA, only a geometry gives a vertex."""
         rule, windows = takes.map_rule, chunk.windows(takes)
         window = None if windows is None else windows[at].astype(np.int64)

@@ -23,7 +23,7 @@ from tcvn_reco.analysis.inputs import (
 from tcvn_reco.analysis.statistics import Floats
 from tcvn_reco.detectors.nova_geometry import Geometry
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import Chunk, Reader
+from tcvn_reco.io import Reader, SliceRange
 from tcvn_reco.maps import SliceBatch, as_numbers
 from tcvn_reco.modelfile import ModelInfo
 from tcvn_reco.scoring.classifier import Classifier
@@ -102,7 +102,7 @@ def find_slice(reader: Reader, which: Which) -> int:
 
 
 def view_slice(
-    inputs: Inputs, chunk: Chunk, at: int, model: Classifier | None, geometry: Geometry | None
+    inputs: Inputs, chunk: SliceRange, at: int, model: Classifier | None, geometry: Geometry | None
 ) -> SliceView:
     """The slice at the position `at` in a chunk of `inputs`."""
     takes = model.info if model else plain_declaration(chunk.reader)
@@ -158,5 +158,5 @@ def view_maps(maps: ArrayLike | SliceBatch, which: Which, model: Classifier | No
     return SliceView(one, everything, Placement.in_pixels(one.shape[0]), info, tables, energies)
 
 
-def _key(chunk: Chunk, at: int = 0) -> str | None:
+def _key(chunk: SliceRange, at: int = 0) -> str | None:
     return ":".join(str(key[at]) for key in chunk.keys) if "event" in chunk else None

@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco import provenance
 from tcvn_reco.analysis.evaluation.cut_flow import Kept, cut_flow
 from tcvn_reco.analysis.evaluation.outcomes import Outcomes
 from tcvn_reco.analysis.evaluation.scorers import Scorer
@@ -25,10 +24,11 @@ from tcvn_reco.analysis.evaluation.weighting import (
 from tcvn_reco.analysis.identity import Census, Digests, key_digests, true_energies
 from tcvn_reco.analysis.inputs import Inputs, Progress, measured, visible_energies
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import Chunk, Reader
-from tcvn_reco.lineage import refuse_repeats
+from tcvn_reco.io import Reader, SliceRange
 from tcvn_reco.scoring.declaration import OutputSpec
 from tcvn_reco.selection import is_scored
+from tcvn_reco.storage import provenance
+from tcvn_reco.storage.lineage import refuse_repeats
 
 _CHUNK = 2500
 
@@ -139,7 +139,7 @@ class _Entries:
     """What is known of a chunk's slices and prongs, whoever scores them."""
 
     def __init__(
-        self, chunk: Chunk, inputs: Inputs, weighting: Weighting, columns: Sequence[str]
+        self, chunk: SliceRange, inputs: Inputs, weighting: Weighting, columns: Sequence[str]
     ) -> None:
         self.chunk, self._inputs, self._weighting, self._columns = chunk, inputs, weighting, columns
         self.weights = weighting.of_slices(chunk)

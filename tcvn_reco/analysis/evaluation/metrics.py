@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tcvn_reco.analysis.brief import Brief
 from tcvn_reco.analysis.statistics import Floats, ratio
 from tcvn_reco.classes import NO_CLASS
-from tcvn_reco.labels import mean_recall
+from tcvn_reco.scoring.labels import mean_recall
 
 METRICS = ("accuracy", "precision", "recall", "auc")
 

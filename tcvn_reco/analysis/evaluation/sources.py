@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tcvn_reco.analysis.evaluation.weighting import for_entries, is_per_prong
 from tcvn_reco.analysis.inputs import measured
 from tcvn_reco.errors import InputError, did_you_mean
-from tcvn_reco.io import Chunk, Reader, ReadError
+from tcvn_reco.io import Reader, ReadError, SliceRange
 from tcvn_reco.scoring.classifier import Classifier
 from tcvn_reco.scoring.declaration import OutputSpec
 from tcvn_reco.scoring.slices import as_fields, score
@@ -52,7 +52,7 @@ class Source(Protocol):
     def outputs(self) -> Sequence[OutputSpec]:
         """`event`, `prong`, and any others. It need not answer for all of them."""
 
-    def answers(self, chunk: Chunk) -> dict[str, Answers]:
+    def answers(self, chunk: SliceRange) -> dict[str, Answers]:
         """By the name of the output."""
 
 
@@ -62,7 +62,7 @@ class LiveSource:
     def __init__(self, model: Classifier) -> None:
         self.model, self.outputs = model, _with_priors(model.info.outputs)
 
-    def answers(self, chunk: Chunk) -> dict[str, Answers]:
+    def answers(self, chunk: SliceRange) -> dict[str, Answers]:
         chosen = chunk.select(self.model.info)
         tables = score(self.model, chosen)
         statuses = {"slice": chosen.slice_status, "prong": chosen.prong_status}
@@ -79,11 +79,11 @@ class StoredSource:
     def __init__(self, reader: Reader, label: str) -> None:
         self.label, self.outputs = label, _with_priors(reader.declared_outputs(label))
 
-    def was_read(self, chunk: Chunk) -> NDArray[np.bool_]:
+    def was_read(self, chunk: SliceRange) -> NDArray[np.bool_]:
         """Which slices that job read."""
         return chunk.per_slice(f"{self.label}_status") != Status.NOT_READ
 
-    def answers(self, chunk: Chunk) -> dict[str, Answers]:
+    def answers(self, chunk: SliceRange) -> dict[str, Answers]:
         found = {}
         for spec in self.outputs:
             prefix = f"{self.label}_prong_" if spec.per_prong else f"{self.label}_"
@@ -113,7 +113,7 @@ class ColumnSource:
 
     @classmethod
     def of(
-        cls, name: str, given: Mapping[str, str], outputs: Sequence[OutputSpec], chunk: Chunk
+        cls, name: str, given: Mapping[str, str], outputs: Sequence[OutputSpec], chunk: SliceRange
     ) -> ColumnSource:
         """`given` is by `CLASS`, `OUTPUT.CLASS` or, for a number, `OUTPUT`. `chunk` is a sample."""
         if not given:
@@ -132,7 +132,7 @@ class ColumnSource:
             expressions.setdefault(places[key][0], {})[places[key][1]] = text
         return cls([replace(spec, prior=None) for spec in outputs], expressions)
 
-    def answers(self, chunk: Chunk) -> dict[str, Answers]:
+    def answers(self, chunk: SliceRange) -> dict[str, Answers]:
         found = {}
         for spec in self.outputs:
             if texts := self.expressions.get(spec.name):

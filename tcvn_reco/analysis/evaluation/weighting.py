@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from tcvn_reco.analysis.statistics import Floats
 from tcvn_reco.errors import InputError
-from tcvn_reco.exposure import total_pot
-from tcvn_reco.io import Chunk, Reader, ReadError
+from tcvn_reco.io import Reader, ReadError, SliceRange
+from tcvn_reco.storage.exposure import total_pot
 
 Expressions = str | Sequence[str]
 """Columns, or expressions over columns."""
@@ -22,7 +22,7 @@ def listed(expressions: Expressions) -> tuple[str, ...]:
     return (expressions,) if isinstance(expressions, str) else tuple(expressions)
 
 
-def is_per_prong(chunk: Chunk, expression: str) -> bool:
+def is_per_prong(chunk: SliceRange, expression: str) -> bool:
     """Whether it gives a list for each slice. One that is not of the slice's prongs is refused."""
     counts = chunk.values(expression).counts
     if counts is not None and (counts != chunk.prong_counts).any():
@@ -33,7 +33,7 @@ def is_per_prong(chunk: Chunk, expression: str) -> bool:
     return counts is not None
 
 
-def for_entries(chunk: Chunk, expression: str, per: str) -> NDArray:
+def for_entries(chunk: SliceRange, expression: str, per: str) -> NDArray:
     """A number for each `slice` or `prong`. A prong takes its slice's, if it has none."""
     values = chunk.per_prong(expression) if per == "prong" else chunk.per_slice(expression)
     assert values is not None, "`Reader.require` comes first"
@@ -47,7 +47,7 @@ class Weighting:
     weights: tuple[str, ...] = ()
     cuts: tuple[str, ...] = ()
 
-    def cuts_passed(self, chunk: Chunk, per: str) -> NDArray[np.int64]:
+    def cuts_passed(self, chunk: SliceRange, per: str) -> NDArray[np.int64]:
         """How many cuts in a row each `slice` or `prong` passes. One on prongs passes any slice."""
         count = len(chunk) if per == "slice" else int(chunk.prong_counts.sum())
         passed = np.zeros(count, np.int64)
@@ -58,7 +58,7 @@ class Weighting:
             passed += passes
         return passed
 
-    def of_slices(self, chunk: Chunk) -> Floats:
+    def of_slices(self, chunk: SliceRange) -> Floats:
         """Each slice's weight; NaN for one that has no valid weight, and that the cuts remove."""
         product = np.ones(len(chunk))
         for weight in self.weights:

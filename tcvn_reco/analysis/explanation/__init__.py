@@ -30,7 +30,7 @@ from tcvn_reco.analysis.saliency import Smoothing
 from tcvn_reco.analysis.saliency.aligned_study import AlignedStudy, Origin
 from tcvn_reco.classes import NO_CLASS, Labels
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import Chunk, Reader
+from tcvn_reco.io import Reader, SliceRange
 from tcvn_reco.modelfile import ModelSource
 from tcvn_reco.scoring.classifier import Classifier
 from tcvn_reco.scoring.fit import check_fit
@@ -90,7 +90,7 @@ class Explanation(Brief):
         """Whether the model lets prongs inform the event's scores."""
         return not self.network.config.prong_choice.alone
 
-    def _look_for_truth(self, chunk: Chunk) -> None:
+    def _look_for_truth(self, chunk: SliceRange) -> None:
         """By the labels and not the columns, which files of real data may have but not fill."""
         has_prongs = chunk.reader.has_prong_maps and chunk.prong_counts.any()
         for name in self.has_truth:
@@ -102,7 +102,7 @@ class Explanation(Brief):
                 known = (np.maximum(labels.fine, labels.coarse) != NO_CLASS).any()
                 self.has_truth[name] &= bool(own and known)
 
-    def add(self, chunk: Chunk, table: TextIO | None) -> None:
+    def add(self, chunk: SliceRange, table: TextIO | None) -> None:
         """Study one more chunk. `table` gets a CSV row for each scored prong."""
         info, chosen = self.classifier.info, chunk.select(self.classifier.info)
         batch, slices = chosen.batch, np.flatnonzero(chosen.slices)
@@ -159,7 +159,7 @@ class Explanation(Brief):
             raise InputError("no slice has a map to score")
 
     def _labels(
-        self, chunk: Chunk, chosen: Selection, name: str, scores: Mapping[str, NDArray]
+        self, chunk: SliceRange, chosen: Selection, name: str, scores: Mapping[str, NDArray]
     ) -> Labels:
         """The true classes of what was scored, or else the predicted ones."""
         spec = self.classifier.info.output(name)
@@ -235,7 +235,7 @@ def explain(
     return result
 
 
-def _stored_positions(chunk: Chunk, chosen: Selection) -> NDArray[np.int64]:
+def _stored_positions(chunk: SliceRange, chosen: Selection) -> NDArray[np.int64]:
     """Each scored prong's position among all of its slice's."""
     firsts = np.repeat(offsets_of(chunk.prong_counts)[:-1], chunk.prong_counts)
     return (np.arange(len(firsts)) - firsts)[chosen.prongs]

@@ -20,8 +20,8 @@ from matplotlib.figure import Figure
 
 from tcvn_reco import __version__
 from tcvn_reco.analysis.report.drawing import Drawing, draw_all
-from tcvn_reco.atomic import replacing, require_replaceable
 from tcvn_reco.errors import InputError, require_known_version
+from tcvn_reco.storage.atomic import replacing, require_replaceable
 
 FORMAT_VERSION = 2
 PAGE, NUMBERS = "index.html", "report.json"

@@ -20,7 +20,7 @@ from tcvn_reco.analysis.saliency.alignment import MAX_ENERGY, MAX_LENGTH, Frames
 from tcvn_reco.analysis.saliency.by_class import SaliencyByClass
 from tcvn_reco.detectors.nova_geometry import VIEWS, Geometry
 from tcvn_reco.errors import InputError
-from tcvn_reco.io import Chunk, Reader
+from tcvn_reco.io import Reader, SliceRange
 from tcvn_reco.io.names import WINDOW
 from tcvn_reco.model import TransformerCVN
 from tcvn_reco.selection import Selection
@@ -74,7 +74,7 @@ class AlignedStudy(Brief):
 
     def add(
         self,
-        chunk: Chunk,
+        chunk: SliceRange,
         selection: Selection,
         geometry: Geometry,
         classes: NDArray[np.int64],

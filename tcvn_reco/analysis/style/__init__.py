@@ -27,8 +27,8 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from PIL import Image
 
-from tcvn_reco.atomic import replacing
 from tcvn_reco.errors import InputError
+from tcvn_reco.storage.atomic import replacing
 
 Drawing = TypeVar("Drawing", bound=Callable[..., Any])
 

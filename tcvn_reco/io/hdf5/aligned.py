@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import stored_maps
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import KEY_COLUMNS, Column
 from tcvn_reco.io.hdf5.objects import Role
 from tcvn_reco.io.hdf5.reader import Added, Hdf5Reader
 from tcvn_reco.io.hdf5.rows import Ranges
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.maps import SparseMaps
 from tcvn_reco.selection import Status
 from tcvn_reco.values import Values
@@ -48,7 +48,7 @@ class AlignedReader(Hdf5Reader):
             )
         return Values(np.moveaxis(self._take(own_name, rows), axis, 1)[used], used.sum(axis=1))
 
-    def count_prongs(self, chunk: Chunk) -> NDArray[np.int64]:
+    def count_prongs(self, chunk: SliceRange) -> NDArray[np.int64]:
         return self._used(chunk.start, chunk.stop).sum(axis=1)
 
     def role(self, name: str, dataset: Any) -> Role:
@@ -66,7 +66,7 @@ class AlignedReader(Hdf5Reader):
         return f"{column.label}/{column.name.removeprefix(f'{column.label}_')}"
 
     def added_rows(
-        self, chunk: Chunk, added: Added, kept: NDArray[np.bool_], with_keys: bool
+        self, chunk: SliceRange, added: Added, kept: NDArray[np.bool_], with_keys: bool
     ) -> dict[str, NDArray]:
         keys = [key for key in KEY_COLUMNS if with_keys and key in self.aliases]
         rows = {key: chunk.flat(key)[kept] for key in keys}
@@ -101,7 +101,7 @@ class AlignedReader(Hdf5Reader):
 
     def _listed_maps(
         self,
-        chunk: Chunk,
+        chunk: SliceRange,
         used: NDArray[np.bool_],
         ranges: Ranges,
         where: NDArray,

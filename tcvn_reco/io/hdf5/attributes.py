@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco import provenance
 from tcvn_reco.io.errors import cannot_carry
 from tcvn_reco.io.hdf5.exposure import counted_attributes
 from tcvn_reco.io.hdf5.objects import holds_references
 from tcvn_reco.io.reader import Reader
+from tcvn_reco.storage import provenance
 
 _CYCLE = re.compile(r";\d+$")
 

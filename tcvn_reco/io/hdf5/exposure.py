@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import h5py
 import numpy as np
 
-from tcvn_reco.exposure import ExposureRule
 from tcvn_reco.io.hdf5.objects import EXPOSURE_ROLES, is_numeric, target_of, walk
 from tcvn_reco.io.hdf5.rows import block_rows
 from tcvn_reco.io.hdf5.storage import create, read
+from tcvn_reco.storage.exposure import ExposureRule
 
 if TYPE_CHECKING:
     from tcvn_reco.io.hdf5.reader import Hdf5Reader

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from tcvn_reco.detectors import nova
 from tcvn_reco.errors import InputError
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import KEY_COLUMNS, Column
 from tcvn_reco.io.hdf5.keys import SLICE_KEYS
 from tcvn_reco.io.hdf5.objects import Role, group_of
@@ -22,6 +21,7 @@ from tcvn_reco.io.hdf5.rows import Ranges
 from tcvn_reco.io.hdf5.tables import Contents, Tables
 from tcvn_reco.io.kept_open import may_keep
 from tcvn_reco.io.reader import pick
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.maps import SliceBatch, SparseMaps
 from tcvn_reco.selection import Status
 from tcvn_reco.values import Values
@@ -95,10 +95,10 @@ class H5cafReader(Hdf5Reader):
             raise InputError(f"{own_name} is not numeric, and lacks rows for some slices")
         return Values(data, counts)
 
-    def count_prongs(self, chunk: Chunk) -> NDArray[np.int64]:
+    def count_prongs(self, chunk: SliceRange) -> NDArray[np.int64]:
         return np.diff(self.tables.prong_offsets[chunk.start : chunk.stop + 1])
 
-    def read_maps(self, chunk: Chunk) -> SliceBatch:
+    def read_maps(self, chunk: SliceRange) -> SliceBatch:
         def maps(ours: str) -> SparseMaps:
             name = self.aliases[ours]
             return self._take_maps(name, self._rows_for(name, chunk.start, chunk.stop)[0])
@@ -145,7 +145,7 @@ class H5cafReader(Hdf5Reader):
         return np.array_equal(tables.owners(group), written)
 
     def added_rows(
-        self, chunk: Chunk, added: Added, kept: NDArray[np.bool_], with_keys: bool
+        self, chunk: SliceRange, added: Added, kept: NDArray[np.bool_], with_keys: bool
     ) -> dict[str, NDArray]:
         tables = self.tables
         _, owners, indices = tables.all_prongs

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from tcvn_reco.detectors import nova
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import stored_maps
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.hdf5.objects import Role, find, is_dataset
 from tcvn_reco.io.hdf5.rows import Ranges, block_rows
 from tcvn_reco.io.hdf5.trimmed import TrimmedReader
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.maps import NOVA_SHAPE, SliceBatch, SparseMaps, as_shape
 from tcvn_reco.values import Values
 
@@ -121,7 +121,7 @@ class PixelListReader(TrimmedReader):
         edges = starts[np.searchsorted(positions, np.arange(self.entries + 1))]
         return Ranges(edges[:-1], edges[1:])
 
-    def _slice_maps(self, chunk: Chunk) -> SparseMaps:
+    def _slice_maps(self, chunk: SliceRange) -> SparseMaps:
         ranges, name = self._pixels[_SLICES][chunk.start : chunk.stop], f"{_SLICES}_value"
         positions = self._take(f"{_SLICES}_index", ranges)[:, 1]
         values = self._take(name, ranges).reshape(len(ranges), 1)
@@ -149,7 +149,7 @@ class NnbarReader(PixelListReader):
         data, counts = super().read_column(component[1], start, stop)
         return Values(data[:, int(component[2])], counts)
 
-    def read_maps(self, chunk: Chunk) -> SliceBatch:
+    def read_maps(self, chunk: SliceRange) -> SliceBatch:
         slices = self._maps(_SLICES, chunk, np.ones((len(chunk), 1), bool))
         used = self._used(chunk.start, chunk.stop)
         if self.has_prong_maps:
@@ -205,7 +205,7 @@ class NnbarReader(PixelListReader):
                 raise InputError(f"it has prongs' pixels, but {_MASK} marks no prong")
             self._mask = _LABELS
 
-    def _maps(self, stem: str, chunk: Chunk, used: NDArray[np.bool_]) -> SparseMaps:
+    def _maps(self, stem: str, chunk: SliceRange, used: NDArray[np.bool_]) -> SparseMaps:
         ranges = self._pixels[stem][chunk.start : chunk.stop]
         where = self._take(f"{stem}_index", ranges)[:, -4:]
         if stem == _SLICES:

@@ -12,10 +12,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco import provenance
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import stored_maps
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import Column
 from tcvn_reco.io.errors import reading
 from tcvn_reco.io.hdf5 import storage
@@ -31,8 +29,10 @@ from tcvn_reco.io.hdf5.objects import (
 )
 from tcvn_reco.io.hdf5.rows import Ranges, Rows
 from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.maps import SparseMaps
-from tcvn_reco.stamps import Stamp
+from tcvn_reco.storage import provenance
+from tcvn_reco.storage.stamps import Stamp
 
 Added = Sequence[tuple[Column, NDArray]]
 
@@ -119,7 +119,7 @@ class Hdf5Reader(Reader):
 
     @abstractmethod
     def added_rows(
-        self, chunk: Chunk, added: Added, kept: NDArray[np.bool_], with_keys: bool
+        self, chunk: SliceRange, added: Added, kept: NDArray[np.bool_], with_keys: bool
     ) -> dict[str, NDArray]:
         """The rows to append to each dataset for a chunk. `added` covers only the kept slices."""
 

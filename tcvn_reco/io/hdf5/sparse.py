@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import names
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.hdf5.aligned import AlignedReader
 from tcvn_reco.io.hdf5.objects import Role, is_dataset
 from tcvn_reco.io.hdf5.rows import Ranges
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.maps import SliceBatch, SparseMaps
 
 _KINDS = ("event", "prong")
@@ -49,7 +49,7 @@ class SparseReader(AlignedReader):
         except InputError as error:
             self._no_maps = str(error)
 
-    def read_maps(self, chunk: Chunk) -> SliceBatch:
+    def read_maps(self, chunk: SliceRange) -> SliceBatch:
         one_each = np.ones((len(chunk), 1), bool)
         return SliceBatch(
             self._maps("event", chunk, one_each),
@@ -129,7 +129,7 @@ class SparseReader(AlignedReader):
             )
         return Ranges(starts, stops)
 
-    def _maps(self, kind: str, chunk: Chunk, used: NDArray[np.bool_]) -> SparseMaps:
+    def _maps(self, kind: str, chunk: SliceRange, used: NDArray[np.bool_]) -> SparseMaps:
         """The maps of the slots in use."""
         ranges, name = self._ranges(kind, chunk.start, chunk.stop), f"{kind}_pixels_coordinates"
         where = self._take(name, ranges)

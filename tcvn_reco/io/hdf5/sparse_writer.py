@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco import provenance
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.hdf5.aligned import PER_PRONG
 from tcvn_reco.io.hdf5.output import OutputFile
 from tcvn_reco.io.hdf5.storage import create
 from tcvn_reco.maps import SliceBatch, SparseMaps
+from tcvn_reco.storage import provenance
 from tcvn_reco.values import Values, offsets_of
 
 

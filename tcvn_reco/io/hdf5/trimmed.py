@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tcvn_reco.detectors import nova
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.hdf5.aligned import AlignedReader
 from tcvn_reco.io.hdf5.objects import is_dataset
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.maps import SliceBatch, SparseMaps
 
 _FOLDERS = ("", "neutrino/", f"{nova.SLICE_MAP_TABLE}/", "rec.training.trainingdata/")
@@ -51,7 +51,7 @@ class TrimmedReader(AlignedReader):
         self._inspect()
         self._find_further_keys(*_FOLDERS)
 
-    def read_maps(self, chunk: Chunk) -> SliceBatch:
+    def read_maps(self, chunk: SliceRange) -> SliceBatch:
         slices = self._slice_maps(chunk)
         return SliceBatch(slices, SparseMaps.blank(0, slices.shape), chunk.prong_counts)
 
@@ -62,5 +62,5 @@ class TrimmedReader(AlignedReader):
         self.entries = (self._dataset(self.aliases["map"]).shape or (0,))[0]
         self._inspect_maps(self.aliases["map"])
 
-    def _slice_maps(self, chunk: Chunk) -> SparseMaps:
+    def _slice_maps(self, chunk: SliceRange) -> SparseMaps:
         return self._take_maps(self.aliases["map"], np.arange(chunk.start, chunk.stop))

@@ -11,8 +11,6 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco import atomic, exposure, provenance
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import WriteError, reading
 from tcvn_reco.io.hdf5.exposure import write_totals
 from tcvn_reco.io.hdf5.keys import KeyIndex
@@ -21,9 +19,11 @@ from tcvn_reco.io.hdf5.reader import Hdf5Reader
 from tcvn_reco.io.hdf5.rebuild import Rebuild
 from tcvn_reco.io.hdf5.storage import create, points_elsewhere
 from tcvn_reco.io.reader import Reader
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.io.writer import Writer
 from tcvn_reco.selection import Status
-from tcvn_reco.urls import Url
+from tcvn_reco.storage import atomic, exposure, provenance
+from tcvn_reco.storage.urls import Url
 from tcvn_reco.values import Values
 
 _PENDING_BYTES = 4 << 20  # a write to a dataset costs as much as thousands of rows
@@ -114,7 +114,7 @@ class Hdf5Writer(Writer):
         self._pending = [self._empty]
         self._pending_bytes = 0
 
-    def _append(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
+    def _append(self, chunk: SliceRange, added: list[Values], kept: NDArray[np.bool_]) -> None:
         reader = cast(Hdf5Reader, chunk.reader)
         if chunk.start != self._entry or not kept.all():
             self.expect_gaps()

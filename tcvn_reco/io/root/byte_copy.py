@@ -17,7 +17,6 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tcvn_reco.errors import InputError
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import cannot_carry, reading
 from tcvn_reco.io.root.binary.output_file import OutputFile
@@ -27,6 +26,7 @@ from tcvn_reco.io.root.binary.ttree import TreeHeader
 from tcvn_reco.io.root.reader import RootReader
 from tcvn_reco.io.root.schema import Schema, counter_stem, free_name
 from tcvn_reco.io.root.sinks import Columns, MoreBranches, MoreFields, Sink
+from tcvn_reco.io.slice_range import SliceRange
 
 _COPY_STEP = 4 << 20
 
@@ -76,7 +76,7 @@ class ByteCopy:
         self._stream, self._path = stream, path
         self._held = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
 
-    def append(self, chunk: Chunk, added: Columns) -> None:
+    def append(self, chunk: SliceRange, added: Columns) -> None:
         """Take the job's columns for the next entries."""
         for column in self._columns:
             stem = counter_stem(column)

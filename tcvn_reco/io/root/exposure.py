@@ -9,8 +9,8 @@ import numpy as np
 import uproot
 from numpy.typing import NDArray
 
-from tcvn_reco.exposure import ExposureRule
 from tcvn_reco.io.root.trees import TREE_CLASSES, class_names
+from tcvn_reco.storage.exposure import ExposureRule
 
 _MOST_FILLS = 1e10  # uproot gives a histogram its sum of weights as its entries
 

@@ -13,9 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco import exposure, provenance
 from tcvn_reco.errors import InputError
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import WriteError, cannot_carry, reading
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.root import sums
@@ -26,6 +24,8 @@ from tcvn_reco.io.root.binary.stored_file import StoredFile
 from tcvn_reco.io.root.reader import RootReader
 from tcvn_reco.io.root.side_trees import SideTree
 from tcvn_reco.io.root.trees import TREE_CLASSES, Tree
+from tcvn_reco.io.slice_range import SliceRange
+from tcvn_reco.storage import exposure, provenance
 
 _TEXTS = ("TNamed", "TObjString", "TMacro", "string")
 # hadd adds these up and we cannot, and one input's copy would pass for the total.
@@ -99,7 +99,7 @@ class OtherObjects:
             with reading(self._inputs[0].path):
                 file.streamers.add_file(StoredFile.behind(self._inputs[0].file))
 
-    def note_kept(self, chunk: Chunk, kept: NDArray[np.bool_]) -> None:
+    def note_kept(self, chunk: SliceRange, kept: NDArray[np.bool_]) -> None:
         """Remember which slices are in the output, for the trees that follow them."""
         if self._items:
             if chunk.reader not in self._kept:

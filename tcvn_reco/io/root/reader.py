@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco import provenance
 from tcvn_reco.detectors import nova
 from tcvn_reco.errors import InputError
 from tcvn_reco.io import names, stored_maps
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.kept_open import PausingFile, may_keep
 from tcvn_reco.io.ntuple import NtupleReader
 from tcvn_reco.io.reader import pick
 from tcvn_reco.io.renaming import Branches, SeveralTrees, remembered
 from tcvn_reco.io.root import exposure
 from tcvn_reco.io.root.trees import TREE_CLASSES, Tree, class_names, open_file
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.maps import NOVA_SHAPE, SliceBatch, SparseMaps, offsets_of
+from tcvn_reco.storage import provenance
 from tcvn_reco.values import Values
 
 # A file's fVersion, fEND and fSeekFree. Beyond 2 GB, positions take eight bytes.
@@ -121,7 +121,7 @@ class RootReader(NtupleReader):
             return values
         return Values(pick(values.data, np.where(values.counts, values.offsets[:-1], -1)))
 
-    def read_maps(self, chunk: Chunk) -> SliceBatch:
+    def read_maps(self, chunk: SliceRange) -> SliceBatch:
         maps, in_slice = self._dense_maps(chunk, "map")
         slices, counts = _first_of_each(maps, in_slice), chunk.prong_counts
         if not self.has_prong_maps:
@@ -137,7 +137,7 @@ class RootReader(NtupleReader):
     def _read_exposure(self) -> dict[str, float]:
         return exposure.totals(self.file, self.tree_name, self.exposure_rule)
 
-    def _dense_maps(self, chunk: Chunk, name: str) -> tuple[SparseMaps, NDArray[np.int64]]:
+    def _dense_maps(self, chunk: SliceRange, name: str) -> tuple[SparseMaps, NDArray[np.int64]]:
         """All the maps in a column, and how many each slice has."""
         data, counts = chunk.values(name)
         rows = np.ones(len(chunk), np.int64) if counts is None else counts

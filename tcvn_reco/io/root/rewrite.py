@@ -11,8 +11,6 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco.exposure import ExposureRule
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.columns import Column, KeepRules
 from tcvn_reco.io.errors import reading
 from tcvn_reco.io.reader import Reader
@@ -21,6 +19,8 @@ from tcvn_reco.io.root.objects import OtherObjects
 from tcvn_reco.io.root.reader import RootReader
 from tcvn_reco.io.root.schema import Schema, counter_stem
 from tcvn_reco.io.root.sinks import Columns, new_tree
+from tcvn_reco.io.slice_range import SliceRange
+from tcvn_reco.storage.exposure import ExposureRule
 from tcvn_reco.values import Values
 
 
@@ -111,7 +111,7 @@ class Rewrite:
         self.others.prepare(self.file)
         self._sink = new_tree(self.file, _tree_name(self._first).split("/"), self.schema, scratch)
 
-    def append(self, chunk: Chunk, added: Columns, kept: NDArray[np.bool_]) -> None:
+    def append(self, chunk: SliceRange, added: Columns, kept: NDArray[np.bool_]) -> None:
         """Write the entries of a chunk where `kept` is true."""
         if not kept.any():
             return
@@ -128,7 +128,7 @@ class Rewrite:
         self.notes += self.others.notes
         return left_out
 
-    def _read(self, chunk: Chunk, name: str) -> Values:
+    def _read(self, chunk: SliceRange, name: str) -> Values:
         if name not in self.schema.containers:
             return chunk.values(name) if self._by_our_names else chunk.own_values(name)
         with reading(chunk.reader.path):

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
-from tcvn_reco.exposure import ExposureRule
 from tcvn_reco.io.errors import WriteError, cannot_carry, reading
 from tcvn_reco.io.root.binary import decoding
 from tcvn_reco.io.root.binary.keys import Key
@@ -21,6 +20,7 @@ from tcvn_reco.io.root.reader import RootReader
 from tcvn_reco.io.root.schema import Schema, cannot_rewrite
 from tcvn_reco.io.root.sinks import Sink, new_tree
 from tcvn_reco.io.root.trees import TREE_CLASSES, Tree
+from tcvn_reco.storage.exposure import ExposureRule
 
 _STEP = 5000
 

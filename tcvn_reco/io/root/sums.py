@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import uproot
 
-from tcvn_reco import exposure
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.root.binary import buffers, decoding
 from tcvn_reco.io.root.binary.keys import Key
 from tcvn_reco.io.root.binary.output_file import OutputFile
 from tcvn_reco.io.root.binary.stored_file import Folder, StoredFile
 from tcvn_reco.io.root.histograms import HistogramSum, narrowed
+from tcvn_reco.storage import exposure
 
 _HISTOGRAMS = re.compile(r"TH[123][CSILFD]|TProfile([23]D)?")
 _NUMBERS = {

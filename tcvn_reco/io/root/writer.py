@@ -7,15 +7,15 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from tcvn_reco import provenance
-from tcvn_reco.io.chunk import Chunk
 from tcvn_reco.io.errors import WriteError, writing
 from tcvn_reco.io.reader import Reader
 from tcvn_reco.io.root.binary.branches import LEAF_CODES
 from tcvn_reco.io.root.byte_copy import ByteCopy, keeps_all
 from tcvn_reco.io.root.reader import RootReader
 from tcvn_reco.io.root.rewrite import Rewrite
+from tcvn_reco.io.slice_range import SliceRange
 from tcvn_reco.io.writer import Writer
+from tcvn_reco.storage import provenance
 from tcvn_reco.values import Values
 
 
@@ -57,7 +57,7 @@ class RootWriter(Writer):
         if isinstance(self._plan, ByteCopy):
             self._closing.callback(self._plan.close)
 
-    def _append(self, chunk: Chunk, added: list[Values], kept: NDArray[np.bool_]) -> None:
+    def _append(self, chunk: SliceRange, added: list[Values], kept: NDArray[np.bool_]) -> None:
         columns = {column.name: values for column, values in zip(self.columns, added, strict=True)}
         if isinstance(self._plan, ByteCopy) and chunk.start == self._plan.entries and kept.all():
             self._plan.append(chunk, columns)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tcvn_reco.errors import Error
-from tcvn_reco.urls import Url
+from tcvn_reco.storage.urls import Url
 
 # A digest covers all of a small file, and evenly spaced blocks of a large one, both ends included.
 _BLOCKS = 32

@@ -7,16 +7,16 @@ from numpy.typing import NDArray
 
 from tcvn_reco.classes import NO_CLASS, NOVA_PRONG, Labels
 from tcvn_reco.detectors.truth import TRUE_EVENT, event_truth, prong_truth
-from tcvn_reco.io import Chunk
+from tcvn_reco.io import SliceRange
 from tcvn_reco.scoring.outputs import OutputSpec
 
 
-def truth_of(chunk: Chunk, spec: OutputSpec) -> Labels | NDArray[np.float64]:
+def truth_of(chunk: SliceRange, spec: OutputSpec) -> Labels | NDArray[np.float64]:
     """An output's truth, for every slice or prong: `classes_of` it, or `numbers_of` it."""
     return classes_of(chunk, spec) if spec.classes else numbers_of(chunk, spec)
 
 
-def classes_of(chunk: Chunk, spec: OutputSpec) -> Labels:
+def classes_of(chunk: SliceRange, spec: OutputSpec) -> Labels:
     """From the output's own `truth`, or else from the file's standard truth, matched by name."""
     classes = spec.classes
     assert classes is not None
@@ -35,7 +35,7 @@ def classes_of(chunk: Chunk, spec: OutputSpec) -> Labels:
     return Labels(*(np.where(applies, each, NO_CLASS) for each in (labels.fine, labels.coarse)))
 
 
-def numbers_of(chunk: Chunk, spec: OutputSpec) -> NDArray[np.float64]:
+def numbers_of(chunk: SliceRange, spec: OutputSpec) -> NDArray[np.float64]:
     """NaN where the output does not apply, or has no value that its scale can hold."""
     assert spec.number is not None
     if not spec.truth:
@@ -64,11 +64,11 @@ def mean_recall(counts: NDArray) -> float:
     return float((right / entries).mean()) if len(entries) else float("nan")
 
 
-def _applies(chunk: Chunk, spec: OutputSpec) -> NDArray[np.bool_] | bool:
+def _applies(chunk: SliceRange, spec: OutputSpec) -> NDArray[np.bool_] | bool:
     return np.nan_to_num(_column(chunk, spec, spec.where)) != 0 if spec.where else True
 
 
-def _column(chunk: Chunk, spec: OutputSpec, text: str) -> NDArray[np.float64]:
+def _column(chunk: SliceRange, spec: OutputSpec, text: str) -> NDArray[np.float64]:
     chunk.reader.require(text)
     values = chunk.per_prong(text) if spec.per_prong else chunk.per_slice(text)
     return np.asarray(values, np.float64)

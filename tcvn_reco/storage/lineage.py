@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tcvn_reco.errors import Error
-from tcvn_reco.exposure import Exposed
-from tcvn_reco.stamps import Stamp, parts_of
+from tcvn_reco.storage.exposure import Exposed
+from tcvn_reco.storage.stamps import Stamp, parts_of
 
 
 def refuse_repeats(inputs: Sequence[Any], error: type[Error]) -> None:

@@ -16,8 +16,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from tcvn_reco import provenance
-from tcvn_reco.containers import container_of
+from tcvn_reco.storage import provenance
+from tcvn_reco.storage.containers import container_of
 
 _locks: dict[Path, BinaryIO] = {}
 """Our temporary files. The lock on each tells other processes that its writer is alive."""

@@ -45,7 +45,7 @@ class StoredScores:
     prongs: dict[str, NDArray]
 
 
-class Chunk:
+class SliceRange:
     """The slices `start` to `stop` of a reader.
 
     A column goes by our name, by the file's own, or by an expression over those.

@@ -1,0 +1,1 @@
+"""What holds for any stored file: safe replacement, identity, provenance and exposure."""
