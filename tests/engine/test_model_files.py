@@ -123,9 +123,9 @@ def test_things_that_are_not_models(load, tmp_path):
     (tmp_path / "empty").touch()
     (tmp_path / "lfs").write_text("version 1\noid sha256:4d7a\nsize 12345\n")
     for path in [*tmp_path.iterdir(), io.EXAMPLE_FILE]:
-        with pytest.raises(ModelError, match=f"{path.name}: not a tcvn-reco model file"):
+        with pytest.raises(ModelError, match=f"{path.name}: not a (tcvn-reco )?model file"):
             load(path)
-    with pytest.raises(ModelError, match="an export or a checkpoint"):
+    with pytest.raises(ModelError, match=r"a checkpoint.*give the \.safetensors"):
         load(tmp_path / "checkpoint.pt")
     with pytest.raises(ModelError, match=r"a folder; .*other\.safetensors"):
         load(tmp_path)

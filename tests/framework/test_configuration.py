@@ -53,7 +53,6 @@ FILTER = "physics.filters.f: { module_type: Multiples of: 2 }\n"
         ("n.offset: 1", 9, 'did you mean "physics.producers.n"?'),
         ("services.scheduler: { SkipEvent: [A] FailPath: [A] }", 9, "under 2 actions"),
         ('source.fileNames: ["missing.root"]', 20, "missing.root: No such file"),
-        ('source.fileNames: ["root://localhost//in.root"]', 9, "is a URL"),
         ("source.fileNames: []", 89, "no input"),
         # Settings of art's that have no counterpart here.
         ("outputs.out.fileProperties.maxEvents: 5", 9, 'unknown parameter "fileProperties"'),

@@ -65,7 +65,9 @@ def test_scoring_it_again_keeps_its_scores_and_adds_the_same_columns(released, n
         old, kept, new = before.read().scores("tcvn"), *map(after.read().scores, ("tcvn", "retcvn"))
         assert len(after.provenance["history"]) == 2
     np.testing.assert_equal(vars(kept), vars(old))
-    assert (layout(new.slices), layout(new.prongs)) == (layout(old.slices), layout(old.prongs))
+    for ours, theirs in ((new.slices, old.slices), (new.prongs, old.prongs)):
+        assert ours.keys() - theirs.keys() == {"energy", "energy_error"}
+        assert layout({name: ours[name] for name in theirs}) == layout(theirs)
 
 
 @pytest.mark.parametrize("name", [*FULL_COPIES, "friend.root"])

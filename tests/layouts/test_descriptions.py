@@ -207,7 +207,7 @@ def test_a_file_declares_its_outputs_and_a_skim_by_another_tool_is_recognised():
     for path in ("out.root", layouts.write("skim.root", rows, rntuple=True)):
         with io.open_reader(path) as reader:
             assert reader.score_labels == ["tcvn"]
-            event, prong = reader.declared_outputs("tcvn")
+            event, prong, *_ = reader.declared_outputs("tcvn")
         assert (event.classes.coarse[1], prong.classes.fine[3]) == ("nue", "photon_neutron")
 
 
