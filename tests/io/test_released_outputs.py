@@ -66,7 +66,7 @@ def test_scoring_it_again_keeps_its_scores_and_adds_the_same_columns(released, n
         assert len(after.provenance["history"]) == 2
     np.testing.assert_equal(vars(kept), vars(old))
     for ours, theirs in ((new.slices, old.slices), (new.prongs, old.prongs)):
-        assert ours.keys() - theirs.keys() == {"energy", "energy_error"}
+        assert ours.keys() - theirs.keys() == ({"energy", "energy_error"} if theirs else set())
         assert layout({name: ours[name] for name in theirs}) == layout(theirs)
 
 
