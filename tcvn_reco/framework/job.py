@@ -115,6 +115,7 @@ class Job:
         return self.source.arrange(records, collector.result(), collector.per_item)
 
     def new_report(self) -> Report:
+        """An empty report that holds the job's warnings and its modules' notes."""
         report = Report(self.services.scheduler.wantSummary, self.services.TimeTracker is not None)
         report.warn(*self._warnings, *(n for m in self.modules.values() for n in m.notes))
         return report

@@ -126,6 +126,8 @@ class Modifier(Module, ABC):
 
 
 class Producer(Modifier):
+    """A module that adds products to records."""
+
     kind = "producer"
 
     @abstractmethod
@@ -134,6 +136,8 @@ class Producer(Modifier):
 
 
 class Filter(Modifier):
+    """A module that ends its path for the records that fail it."""
+
     kind = "filter"
 
     @abstractmethod
@@ -154,6 +158,8 @@ class Observer(Module, ABC):
 
 
 class Analyzer(Observer):
+    """A module that reads records and their products, and adds nothing."""
+
     kind = "analyzer"
 
     @abstractmethod
@@ -214,7 +220,8 @@ class Source(Module, ABC):
         """An input made of columns in memory."""
 
     @abstractmethod
-    def count_items(self, records: Any) -> Counts: ...
+    def count_items(self, records: Any) -> Counts:
+        """How many items each of the records has."""
 
     def boundary(self, input_: Any, position: int) -> int:
         """The first record, from this one on, at which a job may start or stop reading."""

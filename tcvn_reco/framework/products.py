@@ -83,6 +83,7 @@ class Product:
         return _prefix(self.label, self.instance) + field
 
     def require(self, field: str) -> None:
+        """Stop with the nearest name unless the product has this field."""
         if field not in self.fields:
             hint = did_you_mean(field, self.fields)
             raise ProductNotFound(f'product "{self.tag}" has no field "{field}"; {hint}')

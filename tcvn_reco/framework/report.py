@@ -26,6 +26,8 @@ def _counters() -> dict[Any, Counter[str]]:
 
 @dataclass
 class Report:
+    """What a job did: counts of records and of calls, times, warnings and files written."""
+
     detailed: bool = False
     timed: bool = False
     records: Counter[str] = field(default_factory=Counter)

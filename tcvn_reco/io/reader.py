@@ -269,13 +269,16 @@ class Reader(ABC):
         return replace(batch, slices=slices, prongs=prongs)
 
     @abstractmethod
-    def read_column(self, own_name: str, start: int, stop: int) -> Values: ...
+    def read_column(self, own_name: str, start: int, stop: int) -> Values:
+        """A stored column's values for the slices from `start` up to `stop`."""
 
     @abstractmethod
-    def count_prongs(self, chunk: SliceRange) -> NDArray[np.int64]: ...
+    def count_prongs(self, chunk: SliceRange) -> NDArray[np.int64]:
+        """How many prongs each of the slices has."""
 
     @abstractmethod
-    def read_maps(self, chunk: SliceRange) -> SliceBatch: ...
+    def read_maps(self, chunk: SliceRange) -> SliceBatch:
+        """The stored maps of the slices and their prongs, blank where there is none."""
 
     @staticmethod
     @abstractmethod

@@ -34,6 +34,7 @@ class MapTensors(NamedTuple):
 
     @classmethod
     def of(cls, batch: SliceBatch) -> MapTensors:
+        """The batch's arrays as tensors on the CPU."""
         counts = torch.tensor(batch.prong_counts, dtype=torch.int64)
         return cls(*_tensors(batch.slices), *_tensors(batch.prongs), counts)
 

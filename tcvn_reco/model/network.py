@@ -76,6 +76,7 @@ class TransformerCVN(nn.Module):
         return cls(PRESETS[name].replace(changes))
 
     def forward(self, maps: MapTensors | SliceBatch) -> Output:
+        """The logits, embeddings and attention weights for a batch of slices."""
         if torch.compiler.is_compiling():
             # Every size depends on the data, so the compiler would start again at each layer.
             return torch.compiler.disable(self.forward)(maps)

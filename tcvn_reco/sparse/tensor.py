@@ -86,6 +86,7 @@ class Sites:
         return depth
 
     def same_as(self, other: Sites) -> bool:
+        """Whether both are the same sites of the same images."""
         # Comparing keys makes the host wait for a GPU.
         return self is other or torch.equal(self.keys, other.keys)
 
