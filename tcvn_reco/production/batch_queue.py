@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 from distributed import SchedulerPlugin, SpecCluster
 
@@ -46,7 +46,7 @@ class BatchQueue(SchedulerPlugin):
         self._said: set[str] = set()
         self._ended_since_a_worker = 0
         self._next_check = time.monotonic() + SECONDS_BETWEEN_CHECKS
-        self._scheduler: Any = cluster.scheduler
+        self._scheduler = cast(Any, cluster.scheduler)
         self._scheduler.add_plugin(self, name="tcvn-batch-queue")
 
     def add_worker(self, scheduler: Any, worker: str) -> None:

@@ -63,7 +63,8 @@ def terminal_tables(evaluation: Evaluation) -> list[Table]:
         found += [tables.summary(results, name), tables.differences(results)]
         if isinstance(first, HeadResult) and name == "event":
             header, rows = tables.best_cuts(first)
-            header[0], kept = "Best cut", (0, 1, 2, 3, 5, 6)
+            whose = f" of {next(iter(results))}" if len(results) > 1 else ""
+            header[0], kept = f"Best cut{whose}", (0, 1, 2, 3, 5, 6)
             header, *rows = ([row[at] for at in kept] for row in (header, *rows))
             found.append(Table(header, rows))
     return [table for table in found if table.rows]
