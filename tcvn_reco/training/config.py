@@ -203,8 +203,10 @@ class Training(_Table):
     @classmethod
     def _in_order(cls, outputs: dict[str, Output] | None) -> dict[str, Output] | None:
         """A FHiCL table has no order, so the names give one."""
-        if taken := {"event", "prong", "alone"} & {*(outputs or ())}:
-            raise ValueError(f'"{min(taken)}" is a standard name; choose another for this output')
+        for name in outputs or ():
+            # `alone_NAME` is the loss of the output NAME without the prongs.
+            if name in ("event", "prong") or name.partition("_")[0] == "alone":
+                raise ValueError(f'"{name}" is a standard name; choose another for this output')
         return outputs and dict(sorted(outputs.items()))
 
     def recipe(self) -> dict[str, Any]:

@@ -158,7 +158,14 @@ class Design:
     ) -> Iterator[OutputSpec]:
         for spec in self.config.outputs:
             if spec.classes:
-                yield replace(spec, prior=self._prior(spec, class_weights[spec.name]))
+                if spec.name not in self.outputs or class_weights[spec.name].any():
+                    yield replace(spec, prior=self._prior(spec, class_weights[spec.name]))
+                elif self._job.outputs:
+                    raise Configuration(
+                        f"outputs.{spec.name} has nothing to learn: no training {spec.per} is in "
+                        "one of its classes; check its where, and that its truth gives a position "
+                        f"in them, from 0 to {len(spec.classes.fine) - 1}"
+                    )
             elif self._job.outputs or survey.varies(spec.name):
                 yield replace(spec, number=self._number(spec.name, survey))
 

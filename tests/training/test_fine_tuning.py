@@ -92,3 +92,10 @@ def test_another_number_of_views_keeps_all_but_one_layer_of_each_cnn(files, star
     old, new = TransformerCVN.load(start).state_dict(), network.state_dict()
     changed = [name[:-7] for name in new if not torch.equal(old[name], new[name])]
     assert len(changed) == 2 and f"afresh: {', '.join(changed)}" in remarks
+
+
+def test_classes_that_no_training_slice_has_are_dropped(files, tmp_path):
+    size = OutputSpec("size", classes=Classes.flat(["a", "b"]), truth="0", where="nhit < 0")
+    make_model(outputs=[size]).save(tmp_path / MODEL)
+    network, remarks = begun(files, tmp_path / MODEL, tmp_path)
+    assert len(network.config.outputs) == 2 and "no truth for them: size" in remarks

@@ -9,6 +9,7 @@ from support.files import sample, write_ttree
 from support.training import make_job, rows_of, run
 
 from tcvn_reco import Classifier
+from tcvn_reco.errors import Error
 from tcvn_reco.io import open_reader
 from tcvn_reco.training.batches import Batch
 from tcvn_reco.training.inputs import Inputs
@@ -103,3 +104,16 @@ def test_validation_takes_the_weights_and_the_cut(files, tmp_path):
         == (~kept).sum()
     )
     assert float(rows_of(tmp_path / "steps.csv")[0]["event_loss"]) > 1
+
+
+@pytest.mark.parametrize(
+    ("outputs", "message"),
+    [
+        ({"alone_e": {"truth": "nhit"}, "e": {"truth": "true_energy"}}, "alone_e. is a standard"),
+        ({"size": {"truth": "nhit", "classes": ["small", "large"]}}, "size has nothing to learn"),
+        ({"size": {"classes": ["small", "large"]}}, "size has nothing to learn"),
+    ],
+)
+def test_an_output_that_would_stay_untrained_is_refused(files, tmp_path, outputs, message):
+    with pytest.raises(Error, match=message):
+        Inputs.of(make_job(files, {"outputs": outputs}), tmp_path)
