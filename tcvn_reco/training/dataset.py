@@ -98,7 +98,7 @@ class SliceDataset(IterableDataset[Data]):
         self._labelling = Labelling(_declaration(config, readers, max_prongs), cut)
         names = [columns] if isinstance(columns, str) else columns
         self._columns = dict(columns) if isinstance(columns, Mapping) else {it: it for it in names}
-        if taken := self._columns.keys() & {*MapTensors._fields, "y", "prong_y", *dir(SliceData)}:
+        if taken := self._columns.keys() & _own_fields(self._labelling.declaration):
             raise InputError(f"the name {min(taken)} is taken; give columns as {{name: column}}")
         for reader in readers:
             reader.checks_fit = check_input
@@ -204,6 +204,17 @@ def _declaration(
     return replace(declaration, prong_choice=choice, saw_prongs=None)
 
 
+def _own_fields(declaration: Declaration) -> set[str]:
+    """The names that an item, or a batch of items, needs for itself."""
+    labels = [_label_field(spec.name) for spec in declaration.outputs]
+    coarse = [f"{name}_coarse" for name in labels]
+    return {*MapTensors._fields, *labels, *coarse, "ptr", *dir(SliceData)}
+
+
+def _label_field(output: str) -> str:
+    return {"event": "y", "prong": "prong_y"}.get(output, f"y_{output}")
+
+
 def _as_data(examples: Examples) -> Iterator[Data]:
     maps = MapTensors.of(examples.maps)
     prongs = maps.prong_counts.tolist()
@@ -226,7 +237,7 @@ def _as_data(examples: Examples) -> Iterator[Data]:
 def _named(name: str, column: NDArray) -> dict[str, NDArray]:
     if name.startswith(_COLUMN):
         return {name.removeprefix(_COLUMN): column}
-    field = {"event": "y", "prong": "prong_y"}.get(name, f"y_{name}")
+    field = _label_field(name)
     if column.ndim == 1:
         return {field: column.astype(np.float32)}
     return {field: column[:, 0], f"{field}_coarse": column[:, 1]}

@@ -10,6 +10,7 @@ from support.files import sample, write_ttree
 from support.models import make_model
 from torch_geometric.loader import DataLoader
 
+from tcvn_reco.errors import Error
 from tcvn_reco.io import open_reader
 from tcvn_reco.training import SliceDataset, dataset
 
@@ -92,3 +93,9 @@ def test_it_needs_no_extra():
     check = "import sys; from tcvn_reco.training import SliceDataset\n"
     check += f"assert not {extras} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+@pytest.mark.parametrize("name", ["y_coarse", "prong_y_coarse", "ptr"])
+def test_a_column_cannot_replace_a_label_or_be_replaced(files, name):
+    with pytest.raises(Error, match=f"the name {name} is taken"):
+        SliceDataset(files.train, columns={name: "nhit"})
