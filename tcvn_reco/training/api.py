@@ -91,12 +91,18 @@ def read_job(
     for name, value in options.items():
         if name in ("files", "validation", "test") and value is not None:
             paths = [value] if isinstance(value, str | os.PathLike) else value
-            value = [os.fspath(path) for path in paths] or None
+            value = list(paths) or None
         if value is not None:
-            values[_PARAMETERS[name]] = os.fspath(value) if name == "start" else value
+            values[_PARAMETERS[name]] = value
     table = jobfiles.read_job(config, statements).to_dict()
-    jobfiles.assign(table, values)
+    jobfiles.assign(table, {name: _paths_as_text(value) for name, value in values.items()})
     return table
+
+
+def _paths_as_text(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [*map(_paths_as_text, value)]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def checked_job(table: Mapping[str, Any]) -> Training:

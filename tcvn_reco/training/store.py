@@ -90,7 +90,7 @@ class Store:
     def load(self, block: Block) -> Examples:
         contents = block.path.read_bytes()
         if _digest(contents) != block.digest:
-            raise Error(f"{block.path} is damaged; delete its folder, and it will be made again")
+            raise _damaged(block.path)
         arrays, declaration = safetensors.numpy.load(contents), self.labelling.declaration
         slice_maps, prong_maps = (
             SparseMaps(declaration.map_shape, *(arrays[f"{kind}_{part}"] for part in _MAP_PARTS))
@@ -120,10 +120,18 @@ def prepare(
                 entries = list(_write_blocks(reader, labelling, folder, held))
                 with replacing(index) as temporary:
                     temporary.write_text(json.dumps(entries))
-        for entry in json.loads(index.read_text()):
+        try:
+            entries = json.loads(index.read_text())
+        except ValueError:
+            raise _damaged(index) from None
+        for entry in entries:
             block_path = folder / entry.pop("name")
             splits[entry.pop("split")].append(Block(block_path, str(reader.path), **entry))
     return Store(labelling, splits[0]), Store(labelling, splits[1])
+
+
+def _damaged(path: Path) -> Error:
+    return Error(f"{path} is damaged; delete its folder, and it will be made again")
 
 
 def _source(reader: Reader) -> tuple[Any, ...]:

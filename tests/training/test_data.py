@@ -180,3 +180,12 @@ def test_processes_share_each_batch_without_overlap(small_blocks, files, tmp_pat
     for whole, *parts in zip(batches(Rank()), *shares, strict=True):
         assert sorted(value for part in parts for value in part) == sorted(whole)
         assert np.ptp([*map(len, parts)]) <= 1
+
+
+def test_a_cache_with_a_cut_off_index_is_named(files, tmp_path):
+    job = make_job(files, {"data.cache": tmp_path, "data.train": [files.train]})
+    assert (job.data.cache, job.data.train) == (str(tmp_path), (str(files.train),))
+    Inputs.of(job, tmp_path)
+    next(tmp_path.glob("*/index.json")).write_text('[{"spl')
+    with pytest.raises(Error, match=r"index\.json is damaged"):
+        Inputs.of(job, tmp_path)
