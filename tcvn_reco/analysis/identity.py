@@ -17,6 +17,7 @@ _FURTHER_KEYS = ("cycle", "batch")
 _ENOUGH_TO_ROUND = 4  # scores
 _CHANCE = 1e-4  # at most, that continuous scores agree
 _MOSTLY = 0.7
+_NO_ACCIDENT = 1e-12  # a chance
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -71,7 +72,8 @@ class Census:
             return
         readers, *columns = zip(*self._parts, strict=True)
         entries, keys, contents = map(np.concatenate, columns)
-        _, firsts, which, counts = np.unique(digest([keys, contents]), True, True, True)
+        both = digest([keys, contents])
+        _, firsts, which, counts = np.unique(both, True, True, True)
         repeats = np.flatnonzero(firsts[which] != np.arange(len(keys)))
         # Scores that several different slices have, such as 0 and 1, also agree by chance.
         values, holders = np.unique(contents[firsts], return_counts=True)
@@ -79,16 +81,30 @@ class Census:
         by_chance = _CHANCE * (len(keys) - len(np.unique(keys)))
         is_continuous = (holders == 1).sum() > _MOSTLY * len(firsts)
         telling = (is_continuous and telltale > by_chance) or (counts > 1).all()
-        if len(repeats) and telling:
-            ends = np.cumsum([len(part) for part in columns[0]])
+        if not len(repeats):
+            return
+        ends = np.cumsum([len(part) for part in columns[0]])
+        if telling:
             first, second = (
                 f"slice {entries[at]} of {readers[ends.searchsorted(at, 'right')].path}"
                 for at in (firsts[which[repeats[0]]], repeats[0])
             )
-            raise InputError(
-                f"{len(repeats):,} slices are given twice, and would count double: {second} is a "
-                f"copy of {first}; give each once"
-            )
+            raise _given_twice(len(repeats), second, first)
+        # However coarse the scores, a whole file's do not agree with another's by chance.
+        chances = holders[values.searchsorted(contents)] / len(firsts)
+        start, seen = 0, dict[bytes, Reader]()
+        for reader, end in dict(zip(readers, ends, strict=True)).items():
+            original = seen.setdefault(both[start:end].tobytes(), reader)
+            if original is not reader and chances[start:end].prod() < _NO_ACCIDENT:
+                raise _given_twice(end - start, str(reader.path), str(original.path))
+            start = end
+
+
+def _given_twice(count: int, copy: str, original: str) -> InputError:
+    return InputError(
+        f"{count:,} slices are given twice, and would count double: {copy} is a copy of "
+        f"{original}; give each once"
+    )
 
 
 def shared(first: Digests, second: Digests) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

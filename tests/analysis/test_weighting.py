@@ -153,6 +153,8 @@ def test_files_without_keys_are_not_copies_by_chance(levels, write_columns):
     assert event(paths).entries == 8000
     with pytest.raises(Error, match="4,000 slices are given twice"):
         event([paths[0], shutil.copy(paths[0], "copy.root")])
+    with pytest.raises(Error, match=r"given twice.*copy\.root is a copy of .*b\.root"):
+        event([*paths, shutil.copy(paths[1], "copy.root")])
 
 
 def test_a_monotonic_change_of_another_classifiers_scores_differs_by_nothing(model):
