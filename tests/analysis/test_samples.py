@@ -67,6 +67,25 @@ def test_unrelated_samples_are_not_paired_by_chance(keys, write_columns):
     assert "yields are not scaled" in found.notes()[0]
 
 
+def test_data_is_not_paired_with_simulation_that_has_its_keys(write_columns):
+    simulation = write_columns("sim.root", pid=PID, event=EVENTS, true_energy=1 + PID)
+    data = write_columns("data.root", pid=PID[::-1], event=EVENTS)
+    yields = selected({"sim": simulation, "data": data})[1]
+    assert yields.difference_error == pytest.approx(np.sqrt([2 * COUNT, 2 * (PID >= 0.5).sum()]))
+    shift = write_columns("shift.root", pid=0.9 * PID, event=EVENTS)
+    yields = selected({"sim": simulation, "shift": shift})[1]
+    lost = ((PID >= 0.5) & (0.9 * PID < 0.5)).sum()
+    assert yields.difference_error == pytest.approx([0, np.sqrt(lost)])
+
+
+def test_a_part_of_a_sample_is_not_taken_for_a_change_of_yield(write_columns):
+    whole = write_columns("whole.root", pid=PID, event=EVENTS)
+    part = write_columns("part.root", pid=PID[:500], event=EVENTS[:500])
+    found = selected({"whole": whole, "part": part})[0]
+    assert found.samples[1].slices_shared_with_first == 500
+    assert "include the samples' sizes" in found.notes()[0]
+
+
 def test_the_command_draws_every_output_and_counts_a_slices_prongs_together(further):
     no_truth = {name: None for name in files.sample().arrays if "true" in name}
     for name, start in (("data_1.root", 24), ("data_2.root", 48)):

@@ -17,6 +17,9 @@ from tcvn_reco.analysis.inputs import Files, Inputs, Progress, is_demo
 from tcvn_reco.analysis.report import STAND_IN, amount, number
 from tcvn_reco.errors import InputError, did_you_mean
 
+_CLEAR_CORRELATION = 0.5
+_SIGMAS = 4
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -50,7 +53,10 @@ class Comparison:
     @property
     def is_absolute(self) -> bool:
         """Whether the samples are of one size, by their exposure or by holding the same slices."""
-        return bool(self.pot) or all(sample.slices_shared_with_first for sample in self.samples)
+        sizes = [sample.slices + sample.slices_filtered_out for sample in self.samples]
+        are_paired = all(sample.slices_shared_with_first for sample in self.samples)
+        # A shift loses a few slices. A small part of a sample is paired too, but is not its size.
+        return bool(self.pot) or (are_paired and 2 * min(sizes) > max(sizes))
 
     def notes(self) -> list[str]:
         """What changes how the figures must be read."""
@@ -174,7 +180,29 @@ def _pairs(first: Collection, other: Collection) -> Pairs:
         keys = [digest(columns) for columns in zip(keys, energies, strict=True)]
     pairs, none = shared(*keys), np.empty(0, np.intp)
     recognisable = have_keys or all(have_truth) or paths == other_paths
-    return pairs if recognisable and 2 * len(pairs[0]) >= min(map(len, keys)) else (none, none)
+    if not recognisable or 2 * len(pairs[0]) < min(map(len, keys)):
+        return none, none
+    # Simulation reuses the keys of data, and has no true energy in common with it to tell by.
+    is_chance = have_truth[0] != have_truth[1] and _are_unrelated(first, other, pairs)
+    return (none, none) if is_chance else pairs
+
+
+def _are_unrelated(first: Collection, other: Collection, pairs: Pairs) -> bool:
+    """Whether the answers for the slices of each pair are no more alike than those of any two."""
+    answered = first.outcomes(), other.outcomes()
+    name = next((name for name in answered[0] if name in answered[1]), None)
+    if name is None:
+        return True
+    centred = []
+    for collection, outcomes, rows in zip((first, other), answered, pairs, strict=True):
+        entries = outcomes[name]
+        sums = np.zeros((collection.slices, entries.answer.shape[1]))
+        np.add.at(sums, entries.slices, np.nan_to_num(entries.answer))
+        centred.append(sums[rows] - sums[rows].mean(0))
+    a, b = centred
+    least = min(_CLEAR_CORRELATION, _SIGMAS / np.sqrt(len(a)))
+    needed = least * np.linalg.norm(a) * np.linalg.norm(b)
+    return a.shape != b.shape or bool(np.vdot(a, b) < needed)
 
 
 def _compare_outputs(
