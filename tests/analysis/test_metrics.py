@@ -15,6 +15,7 @@ from tcvn_reco.analysis.evaluation.binning import (
     Fractions,
     column_edges,
     rates_against,
+    score_edges,
 )
 from tcvn_reco.analysis.evaluation.calibration import Calibration
 from tcvn_reco.analysis.evaluation.metrics import BalancedMetrics
@@ -196,3 +197,9 @@ def test_any_column_gets_bins_that_hold_it(x, bins):
     edges = column_edges(np.array(x))
     assert len(edges) == bins + 1
     assert edges[0] <= np.nanmin(x) <= np.nanmax(x) <= edges[-1]
+
+
+@pytest.mark.parametrize("value", [1e20, -1e20, 2.5])
+def test_a_constant_of_any_size_gets_bins_around_it(value):
+    for edges in (column_edges(np.full(5, value)), score_edges(np.full(5, value), 40)):
+        assert (np.diff(edges) > 0).all() and edges[0] < value < edges[-1]

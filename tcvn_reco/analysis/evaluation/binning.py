@@ -30,7 +30,7 @@ def score_edges(scores: NDArray[np.floating], bins: int) -> Floats:
     """From 0 to 1, or over the whole range of scores that are not probabilities."""
     if are_probabilities(scores):
         return np.linspace(0, 1, bins + 1)
-    return np.histogram_bin_edges(scores[np.isfinite(scores)].astype(float), bins)
+    return _spanning(scores[np.isfinite(scores)].astype(float), bins)
 
 
 def are_probabilities(scores: NDArray[np.floating]) -> bool:
@@ -42,10 +42,17 @@ def column_edges(x: Floats) -> Floats:
     """A bin for each value of a small whole number; else equal bins over all but the outliers."""
     x = x[np.isfinite(x)]
     low, high = np.quantile(x, (0.005, 0.995), method="nearest")
-    if (x == x.round()).all() and high - low < _MOST_WHOLE_NUMBERS:
+    if (x == x.round()).all() and high - low < _MOST_WHOLE_NUMBERS and max(-low, high) < 2**50:
         low, high = (x.min(), x.max()) if np.ptp(x) < _MOST_WHOLE_NUMBERS else (low, high)
         return np.arange(low - 0.5, high + 1)
-    return np.histogram_bin_edges([low, high], _COLUMN_BINS)
+    return _spanning(np.array([low, high]), _COLUMN_BINS)
+
+
+def _spanning(x: Floats, bins: int) -> Floats:
+    """Equal bins over all of `x`, widened if rounding would merge their edges."""
+    least = 1e-9 * np.abs(x).max(initial=0)
+    narrow = len(x) and np.ptp(x) < least
+    return np.histogram_bin_edges(x, bins, (x.min() - least, x.max() + least) if narrow else None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
