@@ -76,11 +76,12 @@ def _parameters() -> Iterator[str]:
     from tcvn_reco.framework.services import SERVICES
     from tcvn_reco.modules import BUILT_IN
     from tcvn_reco.parameters import describe
-    from tcvn_reco.training.config import Training
+    from tcvn_reco.training.config import Output, Training
 
     modules = {name: Plugins().find(name) for name in BUILT_IN}
     tables = [(name, cls, declaration(cls)) for name, cls in modules.items()]
     tables += [(f"services.{name}", cls, cls) for name, cls in SERVICES.items()]
-    for name, cls, parameters in (*tables, ("Training", Training, Training)):
+    tables += [("Training", Training, Training), ("Training: outputs.NAME", Output, Output)]
+    for name, cls, parameters in tables:
         yield from (f"\n## {name}\n", (cls.__doc__ and getdoc(cls)) or "", "\n```text")
         yield from (*describe(parameters), "```")
