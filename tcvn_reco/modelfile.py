@@ -31,7 +31,7 @@ MAX_FILE_BYTES = 2 << 30
 # same model should always have the same hash.
 _KEY = "tcvn_reco"
 _CHECKSUM = "checksum"
-_ZIP = b"PK\3\4"  # how torch's own files begin
+ZIP_START = b"PK\3\4"  # how torch's own files begin
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def _check_kind(path: Path) -> None:
     if is_model_file(path):
         return
     with path.open("rb") as file:
-        if file.read(len(_ZIP)) == _ZIP:
+        if file.read(len(ZIP_START)) == ZIP_START:
             raise ModelError(
                 "not a tcvn-reco model file: it looks like an export or a checkpoint; "
                 "give the .safetensors file that goes with it"

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tcvn_reco.maps import NOVA_SHAPE, SliceBatch, SparseMaps, offsets_of
+from tcvn_reco.maps import NOVA_SHAPE, SliceBatch, SparseMaps
+from tcvn_reco.values import offsets_of
 
 Work = tuple[Callable[[Any], object], Sequence[Any]]
 """A function, and the argument of each call to make."""

@@ -115,14 +115,6 @@ def open_writer(
     return SplitWriter(open_, inputs, columns, filtered)
 
 
-def is_event_file(path: Path) -> bool:
-    """Whether it begins as a ROOT or an HDF5 file does."""
-    try:
-        return bool(_container(path))
-    except ReadError:
-        return False
-
-
 def _located(name: str | os.PathLike[str] | Url) -> Any:
     """A `Url` has what the formats use of a `Path`."""
     return locate(name)

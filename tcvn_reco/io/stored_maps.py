@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from tcvn_reco.detectors import nova
 from tcvn_reco.errors import InputError
-from tcvn_reco.maps import NOVA_SHAPE, MapShape, SparseMaps, items_of, offsets_of
+from tcvn_reco.maps import NOVA_SHAPE, MapShape, SparseMaps
+from tcvn_reco.values import items_of, offsets_of
 
 
 def shape_of(name: str, stored: tuple[int, ...]) -> MapShape:

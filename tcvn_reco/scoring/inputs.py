@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcvn_reco.detectors import MapRule, dune
+from tcvn_reco.detectors.nova import NovaRule
 from tcvn_reco.errors import InputError
 from tcvn_reco.maps import SliceBatch
 from tcvn_reco.pixelmap import make_maps
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 MAX_HITS = 1_000_000
 MAX_ASSOCIATIONS = 10_000_000
+
+_NOVA, _DUNE = Declaration(), Declaration(**dune.INPUT)
 
 
 class Hits(NamedTuple):
@@ -40,12 +43,10 @@ class Hits(NamedTuple):
 
 def usual_input(reader: Reader) -> Declaration:
     """What a file's slices are made into when there is no model to say."""
-    nova = Declaration()
     if reader.map_shape:
         return Declaration(reader.map_shape)
-    if nova.map_rule and _has(reader, nova.map_rule.hit_columns):
-        return nova
-    return Declaration(**dune.INPUT) if _has(reader, dune.DuneRule.hit_columns) else nova
+    has_wires = _has(reader, dune.DuneRule.hit_columns)
+    return _DUNE if has_wires and not _has(reader, NovaRule.hit_columns) else _NOVA
 
 
 def require_input(reader: Reader, takes: Declaration) -> None:

@@ -139,18 +139,20 @@ class OutputSpec(Settings):
 
 def require_distinct_names(outputs: tuple[OutputSpec, ...]) -> None:
     """Refuse outputs whose tables or columns would overwrite each other, or the standard ones."""
-    tables = [*(table.name for table in EMBEDDINGS), "prongs", "prongs_coarse"]
-    columns = [f"{per}{field}" for per in ("", "prong_") for field in ("status", "embedding")]
-    for taken, names_of in (
-        (set(tables), lambda spec: [table.name for table in spec.tables]),
-        (set(columns), lambda spec: ["prong_" * spec.per_prong + name for name in spec.fields]),
-    ):
-        for spec in outputs:
-            if clash := taken.intersection(names := names_of(spec)):
-                raise InputError(f"the output {spec.name} gives {min(clash)}, which is taken")
-            taken.update(names)
+    tables = {*(table.name for table in EMBEDDINGS), "prongs", "prongs_coarse"}
+    columns = {f"{per}{field}" for per in ("", "prong_") for field in ("status", "embedding")}
+    for spec in outputs:
+        _claim(tables, [table.name for table in spec.tables], spec)
+    for spec in outputs:
+        _claim(columns, ["prong_" * spec.per_prong + name for name in spec.fields], spec)
     for spec in outputs:
         if not spec.per_prong and f"{spec.name}_".startswith("prong_"):
             raise InputError(
                 f'the output {spec.name} is for slices; say per: "prong", or rename it'
             )
+
+
+def _claim(taken: set[str], names: list[str], spec: OutputSpec) -> None:
+    if clash := taken.intersection(names):
+        raise InputError(f"the output {spec.name} gives {min(clash)}, which is taken")
+    taken.update(names)

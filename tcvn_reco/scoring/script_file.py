@@ -14,13 +14,12 @@ from typing import Any
 
 from tcvn_reco import _core
 from tcvn_reco.errors import ModelError, require_known_version
-from tcvn_reco.modelfile import ModelSource
+from tcvn_reco.modelfile import ZIP_START, ModelSource
 
 FORMAT_VERSION = 2
 METADATA = "tcvn_reco.json"
 """The extra file in which an export describes itself."""
 
-_ZIP = b"PK\3\4"
 _SEAL_BYTES = 2 + 64
 # What zipfile raises, according to which of an archive's fields is wrong.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
@@ -34,7 +33,7 @@ def is_script_file(model: ModelSource) -> bool:
     if path.suffix == ".safetensors" or not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(len(_ZIP)) == _ZIP
+        return file.read(len(ZIP_START)) == ZIP_START
 
 
 def sealed(archive: bytes) -> bytes:
@@ -56,9 +55,9 @@ class ScriptFile:
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> ScriptFile:
         with Path(path).open("rb") as file:
-            if file.read(len(_ZIP)) != _ZIP:
+            if file.read(len(ZIP_START)) != ZIP_START:
                 raise ModelError(f"{path}: not a file from tcvn export, nor other TorchScript")
-            contents = _ZIP + file.read()
+            contents = ZIP_START + file.read()
         try:
             with zipfile.ZipFile(io.BytesIO(contents)) as archive:
                 if member := archive.testzip():

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from tcvn_reco.errors import InputError
 from tcvn_reco.io.hdf5.storage import filters_of, read, row_bytes
-from tcvn_reco.maps import SparseMaps, offsets_of
+from tcvn_reco.maps import SparseMaps
+from tcvn_reco.values import offsets_of
 
 _BLOCK_BYTES = 2 << 20
 _LARGEST_BLOCK_BYTES = 64 << 20

@@ -14,7 +14,7 @@ from tcvn_reco.errors import InputError
 from tcvn_reco.io.hdf5.keys import SLICE_KEYS, KeyIndex, position_in
 from tcvn_reco.io.hdf5.objects import find
 from tcvn_reco.io.hdf5.storage import read, require_readable
-from tcvn_reco.maps import offsets_of
+from tcvn_reco.values import offsets_of
 
 _JOIN_ROWS = 1 << 18
 

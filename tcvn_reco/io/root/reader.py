@@ -22,9 +22,9 @@ from tcvn_reco.io.renaming import Branches, SeveralTrees, remembered
 from tcvn_reco.io.root import exposure
 from tcvn_reco.io.root.trees import TREE_CLASSES, Tree, class_names, open_file
 from tcvn_reco.io.slice_range import SliceRange
-from tcvn_reco.maps import NOVA_SHAPE, SliceBatch, SparseMaps, offsets_of
+from tcvn_reco.maps import NOVA_SHAPE, SliceBatch, SparseMaps
 from tcvn_reco.storage import provenance
-from tcvn_reco.values import Values
+from tcvn_reco.values import Values, offsets_of
 
 # A file's fVersion, fEND and fSeekFree. Beyond 2 GB, positions take eight bytes.
 _HEADER, _LARGE_HEADER = struct.Struct(">4xI4xII"), struct.Struct(">4xI4xQQ")
